@@ -1,0 +1,1 @@
+"""IP-SLT, sign language translation with iterative prototypes, as a fairseq plugin."""

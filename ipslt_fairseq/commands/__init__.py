@@ -1,0 +1,56 @@
+"""The `ipslt` command. Each subcommand is a module here with a docstring, `add_arguments` and `run`.
+
+They import torch and fairseq inside `run`, so that `--help`, `score` and `inspect` answer at once.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from ..errors import InputError
+
+COMMANDS = ("binarize", "inspect", "score", "extract", "export", "translate", "report", "ablate", "cost")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="ipslt", description="Sign language translation with IP-SLT.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        command = import_module(f"{__name__}.{name}")
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+    with plain_errors():
+        args.run(args)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the program with one message, and no traceback, on what the user can put right."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except InputError as error:
+        sys.exit(f"ipslt: error: {error}")
+    except OSError as error:
+        sys.exit(f"ipslt: error: {error.filename}: {error.strerror}" if error.strerror else f"ipslt: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    """An argparse type for counts."""
+
+    def integer(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum}, not {text}")
+        return int(text)
+
+    return integer
