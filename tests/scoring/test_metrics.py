@@ -1,0 +1,126 @@
+import logging
+import random
+
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from ipslt_fairseq.scoring import CONVENTIONS, METRICS, guess_convention, paired_bootstrap, score, sentence_scores
+
+PERFECT = {**dict.fromkeys(METRICS, 100), "wer": 0}
+NOTHING = {**dict.fromkeys(METRICS, 0), "wer": 100}
+conventions = st.sampled_from(list(CONVENTIONS))
+words = st.sampled_from(["morgen", "Regen", "im", "süden", "Wind,", "3.5", "雨", "。", "."])
+sentences = st.lists(words, max_size=9).map(" ".join)
+corpora = st.lists(st.tuples(sentences | st.text(max_size=12), sentences), min_size=1, max_size=8)
+
+
+@given(corpora, conventions, st.randoms())
+def test_any_text_scores_in_range_and_the_same_in_any_order(pairs, convention, shuffler):
+    scores = score(*zip(*pairs, strict=True), convention)
+    shuffler.shuffle(pairs)
+    assert score(*zip(*pairs, strict=True), convention) == scores
+    assert tuple(scores.values) == METRICS
+    for name, value in scores.values.items():
+        assert type(value) is float  # a numpy scalar would make a checkpoint unloadable
+        assert value >= 0 and (value <= 100 or name == "wer")
+
+
+@given(corpora)
+def test_the_sacrebleu_convention_is_sacrebleu_itself(pairs):
+    hypotheses, references = map(list, zip(*pairs, strict=True))
+    values = score(hypotheses, references, "sacrebleu").values
+    assert values["bleu4"] == approx(sacrebleu.corpus_bleu(hypotheses, [references]).score)
+    assert values["chrf"] == approx(sacrebleu.corpus_chrf(hypotheses, [references]).score)
+
+
+@given(st.lists(st.lists(words, min_size=4, max_size=9).map(" ".join), min_size=1, max_size=5), conventions)
+def test_the_references_score_100(references, convention):
+    assert score(references, references, convention).values == approx(PERFECT)
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+@pytest.mark.parametrize("hypothesis", ["", " ", "."])
+def test_saying_nothing_scores_nothing(convention, hypothesis):
+    values = score([hypothesis] * 2, ["es regnet", "morgen scheint die sonne"], convention).values
+    assert values == NOTHING
+
+
+def test_rouge_and_wer_by_hand():
+    values = score(["a x c", "e"], ["a b c d", "e"], "sacrebleu").values
+    precision, recall = 2 / 3, 2 / 4
+    first = 2.44 * precision * recall / (recall + 1.44 * precision)
+    assert values["rouge_l"] == approx(100 * (first + 1) / 2)  # a mean over sentences
+    assert values["wer"] == approx(100 * 2 / 5)  # a ratio of totals
+
+
+@pytest.mark.parametrize("hypothesis", ["Heute regnet es stark", "heute regnet es stark ."])
+def test_phoenix_adds_one_stop_that_wer_does_not_count(hypothesis):
+    added = score([hypothesis], ["heute schneit es stark"], "phoenix").values
+    published = score(["heute regnet es stark ."], ["heute schneit es stark ."], "phoenix").values
+    assert (added.pop("wer"), published.pop("wer")) == (25, 20)
+    assert added == published
+
+
+def test_phoenix_adds_nothing_where_the_reference_has_its_stop():
+    assert score(["es regnet"], ["es regnet ."], "phoenix").values["wer"] == approx(100 / 3)
+
+
+def test_csl_goes_by_characters_whatever_the_width_of_the_punctuation():
+    assert score(['你 好,他说:"3点了?".'], ["你好，他说：“３点了？”。"], "csl").values == approx(PERFECT)
+    assert score(["你好"], ["你好"], "csl").values == approx(PERFECT)
+    assert score(["今天下雪"], ["今天下雨"], "csl").values["bleu1"] == approx(75)
+
+
+def test_sacrebleu_does_not_warn_of_tokenised_text(caplog):
+    with caplog.at_level(logging.WARNING):
+        for convention in CONVENTIONS:
+            score(["es regnet ."] * 120, ["es schneit ."] * 120, convention)
+            sentence_scores(["es regnet ."], ["es schneit ."], convention, "bleu4")
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("references", "convention"),
+    [
+        (["我用iPhone打电话。", "你好"], "csl"),
+        (["es regnet .", "morgen auch .", "guten abend"], "phoenix"),
+        (["It rains .", "Good night ."], "sacrebleu"),
+        (["orange monkey below grey flowers"], "sacrebleu"),
+        (["The sign for 雨 is made with both hands."], "sacrebleu"),
+    ],
+)
+def test_guess_convention(references, convention):
+    assert guess_convention(references) == convention
+
+
+def test_sentence_bleu_ranks_sentences_without_a_matching_four_gram():
+    values = sentence_scores(["a b c d", "a b x d", "a y x z", ""], ["a b c d"] * 4, "phoenix", "bleu4")
+    assert approx(100) == values[0] > values[1] > values[2] > values[3] == 0
+
+
+REFERENCES = [" ".join(random.Random(seed).choices("abcdefgh", k=8)) for seed in range(60)]
+
+
+def noisy(rate, seed):
+    chance = random.Random(f"noise {seed}")
+    return [" ".join("x" if chance.random() < rate else word for word in text.split()) for text in REFERENCES]
+
+
+@pytest.mark.parametrize("metric", ["bleu4", "rouge_l", "chrf", "wer"])
+def test_bootstrap_finds_a_real_difference_in_either_direction(metric):
+    good, bad = [noisy(0.1, 0), noisy(0.1, 1)], [noisy(0.4, 2)]
+    assert paired_bootstrap(good, bad, REFERENCES, "phoenix", metric, samples=199) == 1 / 200
+    assert paired_bootstrap(bad, good, REFERENCES, "phoenix", metric, samples=199) == 1 / 200
+    assert paired_bootstrap(good, good[::-1], REFERENCES, "phoenix", metric, samples=199) == 1
+
+
+def test_bootstrap_p_values_are_uniform_between_equal_systems():
+    p_values = [
+        paired_bootstrap([noisy(0.3, seed)], [noisy(0.3, -seed)], REFERENCES, "phoenix", "wer", samples=100)
+        for seed in range(1, 201)
+    ]
+    assert sum(p < 0.1 for p in p_values) / 200 == approx(0.1, abs=0.05)
+    assert sum(p < 0.5 for p in p_values) / 200 == approx(0.5, abs=0.1)
