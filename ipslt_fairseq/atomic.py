@@ -23,6 +23,11 @@ def new_file(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
+def copy_file(source: str | Path, destination: str | Path) -> None:
+    with new_file(Path(destination)) as draft:
+        shutil.copyfile(source, draft)
+
+
 @contextmanager
 def new_folder(path: Path, *, overwrite: bool, marker: str) -> Iterator[Path]:
     """Yields an empty folder, which takes the place of `path` once the block has succeeded.

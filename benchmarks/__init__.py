@@ -1,0 +1,1 @@
+"""Timings, and the stock-fairseq IP-SLT that they and the parity test compare against."""

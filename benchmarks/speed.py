@@ -1,0 +1,124 @@
+"""Times ours beside stock fairseq and CTranslate2: python -m benchmarks.speed [--device cuda] [--only WORD...]
+
+Every figure comes from a process of its own. The systems of a row take turns, batch by batch, so that a machine
+whose speed drifts treats them alike. Each batch is timed several times, and its fastest time counts.
+"""
+
+import argparse
+import logging
+import multiprocessing
+import resource
+import time
+import warnings
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import torch
+
+from .workloads import WORKLOADS
+
+
+class Row(NamedTuple):
+    job: str
+    workload: str
+    clips: int  # in a batch
+    batches: int
+    precision: str = "float32"
+
+    def __str__(self) -> str:
+        return f"{self.job}, {self.workload}, batch {self.clips}, {self.precision}"
+
+
+ROWS = {
+    "cpu": [
+        Row("train", "downsampled", 16, 4),
+        Row("train", "frame rate", 16, 2),
+        Row("train", "10x frame rate", 2, 1),
+        Row("train", "tiny", 16, 12),
+        Row("decode", "downsampled", 32, 3),
+        Row("decode", "downsampled", 1, 8),
+        Row("decode", "frame rate", 32, 1),
+        Row("decode", "frame rate", 1, 4),
+        Row("decode", "10x frame rate", 1, 1),
+    ],
+    "cuda": [
+        *(Row("train", "downsampled", 16, 8, precision) for precision in ("float32", "fp16", "bf16")),
+        Row("train", "frame rate", 16, 8, "bf16"),
+        Row("train", "10x frame rate", 16, 2, "bf16"),
+        *(Row("decode", "downsampled", 32, 4, precision) for precision in ("float32", "fp16")),
+        Row("decode", "downsampled", 1, 4, "fp16"),
+        Row("decode", "frame rate", 32, 4, "fp16"),
+        Row("decode", "10x frame rate", 32, 2, "fp16"),
+    ],
+}
+
+
+def serve(system: str, row: Row, precision: str, device: str, pipe: Connection) -> None:
+    """Answers each batch number with the seconds it took and the peak memory so far, in MB."""
+    from . import systems
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    workload = WORKLOADS[row.workload]
+    step = getattr(systems, system)(row.job, workload.width, row.workload == "tiny", precision, device)
+    batches = workload.batches(row.clips, row.batches)
+    pipe.send("ready")
+    while True:
+        batch = batches[pipe.recv()]
+        start = time.perf_counter()
+        step(batch)
+        if device == "cuda":
+            torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        pipe.send((seconds, (torch.cuda.max_memory_reserved() if device == "cuda" else host) / 1e6))
+
+
+def measure(row: Row, device: str, repeats: int) -> str:
+    entrants = [("stock", row.precision), ("ours", row.precision)]
+    if (row.job, device) == ("decode", "cpu"):
+        entrants += [("ours", "int8"), ("ctranslate2", "float32"), ("ctranslate2", "int8")]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo", "fairseq"])
+    workers = []
+    for system, precision in entrants:
+        pipe, far_end = context.Pipe()
+        process = context.Process(target=serve, args=(system, row, precision, device, far_end), daemon=True)
+        process.start()
+        far_end.close()
+        workers.append((pipe, process))
+    for pipe, _ in workers:
+        pipe.recv()
+
+    results = torch.empty(1 + repeats, row.batches, len(workers), 2)
+    for repeat in range(1 + repeats):  # the first pass warms up
+        for batch in range(row.batches):
+            for number, (pipe, _) in enumerate(workers):
+                time.sleep(0.05 * (device == "cpu"))  # until the last one's threads have stopped spinning
+                pipe.send(batch)
+                results[repeat, batch, number] = torch.tensor(pipe.recv())
+    for _, process in workers:
+        process.kill()
+
+    times = results[1:, ..., 0].amin(0).mean(0) * 1000 / (row.clips if row.job == "decode" else 1)
+    memory = results[..., 1].amax((0, 1))
+    cells = [f"{system} {kind} {ms:.4g} ms ({times[0] / ms:.2f}x)" for (system, kind), ms in zip(entrants, times, strict=True)]
+    if row.job == "train":
+        cells.append(f"memory {memory[0]:.0f} MB against {memory[1]:.0f} MB ({memory[1] / memory[0]:.0%})")
+    return " | ".join([str(row), *cells])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=ROWS, default="cpu")
+    parser.add_argument("--only", nargs="+", default=[], metavar="WORD", help="rows that have all of these words")
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    print("Times are per step in training, and per clip in decoding.")
+    for row in ROWS[args.device]:
+        if all(word in str(row) for word in args.only):
+            print(measure(row, args.device, args.repeats), flush=True)
+
+
+if __name__ == "__main__":
+    main()

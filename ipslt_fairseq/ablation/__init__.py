@@ -1,0 +1,1 @@
+"""Trains variants of a recipe over several seeds, and compares them."""

@@ -1,0 +1,48 @@
+"""Translate feature files, pose files, videos or folders of them."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from .. import load
+from . import at_least
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="an exported model or a checkpoint")
+    parser.add_argument("clips", nargs="+", type=Path, metavar="CLIP")
+    parser.add_argument("--beam", type=at_least(1), default=3, help="beam size (default: 3)")
+    parser.add_argument("--lenpen", type=float, default=1.0, help="length penalty (default: 1.0)")
+    parser.add_argument("--refine-iterations", "--iterations", type=int, metavar="K", help="stop refining after K")
+    parser.add_argument("--int8", action="store_true", help="decode with 8-bit weights, on the CPU")
+    parser.add_argument("--cpu", action="store_true", help="do not use the GPU")
+    parser.add_argument("--extractor", metavar="FOLDER", help="where the model's video backbone is, if it has moved")
+    parser.add_argument("--nbest", type=at_least(1), default=1, metavar="N", help="print N lines: id, sentence, score")
+    parser.add_argument("--show-iterations", action="store_true", help="print a column for each iteration's sentence")
+    parser.add_argument("--jsonl", "--json", action="store_true", help="print one JSON object for each clip")
+
+
+def run(args: Namespace) -> None:
+    from ..network.fast.process import tune_process
+
+    tune_process()
+    translator = load(args.model, device="cpu" if args.cpu else None, int8=args.int8, extractor=args.extractor)
+    translations = translator.translate(
+        args.clips,
+        beam=args.beam,
+        lenpen=args.lenpen,
+        nbest=args.nbest,
+        iterations=args.refine_iterations,
+        each_iteration=args.show_iterations,
+        progress=True,
+    )
+    for translation in translations:
+        earlier = translation.iterations[:-1]
+        if args.jsonl:
+            print(json.dumps(asdict(translation), ensure_ascii=False))
+        elif args.nbest > 1:
+            for hypothesis in translation.nbest:
+                print(translation.id, *earlier, hypothesis.text, f"{hypothesis.score:.4f}", sep="\t")
+        else:
+            print(translation.id, *earlier, translation.text, sep="\t")

@@ -1,0 +1,58 @@
+"""Random changes to a training clip that keep its meaning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..options import option
+
+
+@dataclass
+class Augmentation:
+    time_warp: float = option(0.0, "vary the signing speed along the clip by up to this share", high=0.9)
+    time_crop: float = option(0.0, "cut up to this share of the clip off each end", high=0.45)
+    time_mask: float = option(0.0, "blank two spans, each up to this share of the frames", high=1)
+    channel_mask: float = option(0.0, "blank two blocks, each up to this share of the channels", high=1)
+    scale_jitter: float = option(0.0, "scale the clip by up to this share", high=0.9)
+    shift_jitter: float = option(0.0, "shift each channel by noise of this standard deviation")
+    noise: float = option(0.0, "x")
+    affine: float = option(0.0, "x")
+    subword_sampling: float = option(0.0, "segment the text differently in every epoch; larger is more varied", high=1)
+
+    def raw(self, clip, rng):
+        if self.affine:
+            clip = (clip.reshape(-1, 2) @ (np.eye(2) + rng.normal(0, self.affine, (2, 2))).astype(np.float32)).reshape(clip.shape)
+        return clip
+
+    def __call__(self, clip: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """clip: (frames, width), normalised, so that zero is a blank."""
+        if self.time_warp or self.time_crop:
+            clip = self.retime(clip, rng)
+        if self.scale_jitter:
+            clip = clip * (1 + rng.uniform(-self.scale_jitter, self.scale_jitter))
+        if self.shift_jitter:
+            clip = clip + self.shift_jitter * rng.standard_normal(clip.shape[1], np.float32)
+        if self.noise:
+            clip = clip + self.noise * rng.standard_normal(clip.shape, np.float32)
+        if self.time_mask:
+            clip = clip * _two_gaps(clip.shape[0], self.time_mask, rng)[:, None]
+        if self.channel_mask:
+            clip = clip * _two_gaps(clip.shape[1], self.channel_mask, rng)
+        return clip
+
+    def retime(self, clip: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Plays each quarter of the cropped clip at a speed of its own."""
+        head, tail = rng.uniform(0, self.time_crop, 2) * (len(clip) - 1)
+        knots = np.linspace(head, len(clip) - 1 - tail, 5)
+        durations = np.diff(knots) * rng.uniform(1 - self.time_warp, 1 + self.time_warp, 4)
+        times = np.concatenate([[0], durations.cumsum()])
+        return clip[np.interp(np.arange(round(times[-1]) + 1), times, knots).round().astype(int)]
+
+
+def _two_gaps(size: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    kept = np.ones(size, np.float32)
+    for length, place in rng.random((2, 2)):
+        gap = round(length * share * size)
+        start = int(place * (size - gap + 1))
+        kept[start : start + gap] = 0
+    return kept

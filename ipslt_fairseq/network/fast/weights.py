@@ -1,0 +1,2 @@
+def pack_weights_(network, int8):
+    pass

@@ -1,0 +1,146 @@
+"""Every patch that we make to fairseq. Each has a test that fails without it (docs/architecture.md lists them)."""
+
+import logging
+import os
+import socket
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils, utils
+from fairseq.distributed import utils as distributed
+from fairseq.file_io import PathManager
+from fairseq.trainer import Trainer
+from omegaconf import OmegaConf
+
+from ..atomic import copy_file, new_file
+from ..errors import InputError
+from ..saved import SavedModel, read_checkpoint, task_state
+from .restore import check_resumable, start_from
+
+logger = logging.getLogger(__name__)
+PACKAGE = __name__.split(".")[0]
+
+
+def patch_fairseq() -> None:
+    for owner, name, patch in (
+        (utils, "import_user_module", import_user_module),
+        (distributed, "call_main", call_main),
+        (distributed, "_broadcast_object_slow", broadcast_object),
+        (checkpoint_utils, "load_checkpoint_to_cpu", load_checkpoint_to_cpu),
+        (checkpoint_utils, "torch_persistent_save", save_checkpoint),
+        (PathManager, "copy", copy_checkpoint),
+        (Trainer, "load_checkpoint", resume_or_finetune),
+        (sys, "excepthook", show_error),
+    ):
+        setattr(owner, name, _around(getattr(owner, name), patch))
+    for module in (r"hydra\.", r"fairseq(_cli)?\.", r"torch\.(jit|cuda\.amp)"):
+        for category in (FutureWarning, DeprecationWarning, UserWarning):
+            warnings.filterwarnings("ignore", category=category, module=module)
+    warnings.filterwarnings("ignore", message=r"(?s).*(hydra\.cc/docs|'pin_memory' argument is set)")
+
+
+def _around(original: Callable[..., Any], patch: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return patch(original, *args, **kwargs)
+
+    return patched
+
+
+def import_user_module(original: Any, args: Any) -> None:
+    """fairseq refuses a --user-dir that has been imported under another path, such as a symlink or site-packages."""
+    if Path(getattr(args, "user_dir", None) or "").name != PACKAGE:
+        original(args)
+
+
+def show_error(original: Any, kind: type, error: BaseException, traceback: Any) -> None:
+    """In fairseq's commands, the user's own mistakes get one line."""
+    program = Path(sys.argv[0]).name
+    if program.startswith("fairseq-") and isinstance(error, InputError | OSError):
+        print(f"{program}: error: {error}", file=sys.stderr)
+    else:
+        original(kind, error, traceback)
+
+
+def call_main(original: Any, cfg: Any, main: Any, **kwargs: Any) -> None:
+    """fairseq counts GPUs to start its processes: without one, it divides by zero or starts none."""
+    setup = cfg.distributed_training
+    launched = "RANK" in os.environ and "WORLD_SIZE" in os.environ  # by torchrun
+    if launched:
+        setup.distributed_world_size = int(os.environ["WORLD_SIZE"])
+    if setup.distributed_world_size == 1 or (torch.cuda.is_available() and not cfg.common.cpu):
+        original(cfg, partial(_main_with_plugin, main), **kwargs)
+        return
+    setup.distributed_backend = "gloo"
+    if launched:
+        setup.distributed_init_method, setup.distributed_rank = "env://", int(os.environ["RANK"])
+        distributed.distributed_main(0, main, cfg, kwargs)
+        return
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        setup.distributed_init_method = f"tcp://127.0.0.1:{free.getsockname()[1]}"
+    setup.distributed_rank = None
+    threads = max(1, torch.get_num_threads() // setup.distributed_world_size)
+    arguments = (partial(_main_with_plugin, main, threads=threads), cfg, kwargs)
+    torch.multiprocessing.spawn(distributed.distributed_main, arguments, nprocs=setup.distributed_world_size)
+
+
+def _main_with_plugin(main: Any, cfg: Any, threads: int = 0, **kwargs: Any) -> None:
+    """Unpickling this in a spawned process imports the plugin there, however it was imported here."""
+    if threads:
+        torch.set_num_threads(threads)
+    main(cfg, **kwargs)
+
+
+def broadcast_object(_: Any, obj: Any, src_rank: int, group: Any, dist_device: torch.device) -> Any:
+    """fairseq sends the resumed state through torch.load, which refuses its placeholders."""
+    box = [obj]
+    torch.distributed.broadcast_object_list(box, src_rank, group, dist_device)
+    return box[0]
+
+
+def save_checkpoint(_: Any, state: Any, filename: str, async_write: bool = False) -> None:
+    """fairseq retries a failed write by appending to it, and then takes the result for a checkpoint."""
+    with new_file(Path(filename)) as draft, draft.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # torch's word for a failed write
+            raise (error.__context__ or error) from None
+
+
+def copy_checkpoint(_: Any, source: str, destination: str, overwrite: bool = False) -> bool:
+    """fairseq copies straight over checkpoint_last.pt and checkpoint_best.pt, so a crash can leave half of one."""
+    copy_file(source, destination)
+    return True
+
+
+def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, **options: Any) -> dict[str, Any]:
+    """Explains a bad file, and lets --path name an exported model."""
+    if Path(path).is_file():
+        read_checkpoint(Path(path))
+        return original(path, arg_overrides, **options)
+    saved = SavedModel.read(Path(path))
+    cfg = OmegaConf.create({"model": {"_name": "ip_slt", **asdict(saved.config)}, "task": {"_name": "sign_to_text"}})
+    weights = {f"network.{name}": value for name, value in saved.weights.items()}
+    return {"cfg": cfg, "model": weights, "task_state": task_state(saved.profile)}
+
+
+def resume_or_finetune(original: Any, trainer: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
+    """fairseq wants every shape to fit when fine-tuning, and checks nothing but shapes when resuming."""
+    task, cfg, path = trainer.task, trainer.cfg, Path(filename)
+    if cfg.task._name != "sign_to_text" or not path.exists():
+        return original(trainer, filename, *args, **kwargs)
+    if filename == cfg.checkpoint.finetune_from_model:
+        start_from(path, trainer.get_model().network, task.profile)
+        return None
+    check_resumable(path, trainer.get_model().network, task.profile, task.data)
+    extra_state = original(trainer, filename, *args, **kwargs)
+    if 0 < cfg.optimization.max_update <= trainer.get_num_updates():  # fairseq would make one update more
+        logger.info("%s has reached --max-update already", path)
+        sys.exit(0)
+    return extra_state

@@ -1,0 +1,58 @@
+"""`--criterion iterative_distillation`."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+
+from ..network.losses import LossConfig, ctc_loss, translation_losses
+from ..options import read_options
+
+PER_TOKEN = ("loss", "nll_loss", "ce_initial", "ce_final", "ctc")
+
+
+@dataclass
+class IterativeDistillationConfig(FairseqDataclass, LossConfig):
+    pass
+
+
+@register_criterion("iterative_distillation", dataclass=IterativeDistillationConfig)
+class IterativeDistillation(FairseqCriterion):
+    def __init__(self, cfg: Any, task: Any) -> None:
+        super().__init__(task)
+        self.config = read_options(LossConfig, cfg)
+        self.graphs, self.bf16 = not task.cfg.no_cuda_graphs, task.cfg.autocast_bf16
+
+    def forward(self, model: Any, sample: dict[str, Any]) -> tuple[torch.Tensor, int, dict[str, Any]]:
+        inputs, targets = sample["net_input"], sample["target"]
+        with torch.autocast(targets.device.type, torch.bfloat16) if self.bf16 else nullcontext():
+            logits, ctc_logits = model.predict(**inputs, graphs=self.graphs)
+        terms = translation_losses(logits, targets, self.config)
+        if ctc_logits is not None:
+            steps = model.network.frontend.steps(inputs["src_lengths"])
+            terms["ctc"], terms["ctc_too_short"] = ctc_loss(ctc_logits, steps, sample["ctc_labels"])
+            terms["loss"] = terms["loss"] + model.network.config.ctc_weight * terms["ctc"]
+        counts = {"ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
+        return terms["loss"], sample["ntokens"], {name: term.detach() for name, term in terms.items()} | counts
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        """In bits, as is fairseq's custom: per token, and the distillation term per sentence."""
+        if not logging_outputs:
+            return
+        totals = {name: float(sum(output[name] for output in logging_outputs)) for name in logging_outputs[0]}
+        counts = dict.fromkeys(PER_TOKEN, totals["ntokens"]) | {"distill": totals["nsentences"]}
+        for name, count in counts.items():
+            if name in totals and count:
+                metrics.log_scalar(name, totals[name] / count / math.log(2), count, round=3)
+        if "ctc_too_short" in totals:
+            metrics.log_scalar_sum("ctc_too_short", totals["ctc_too_short"], round=0)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

@@ -1,0 +1,123 @@
+"""Clips and sentences as fairseq batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.data import Dictionary, FairseqDataset
+from torch import Tensor
+
+from ..corpus.augment import Augmentation
+from ..corpus.profile import Profile
+from ..corpus.store import Split
+from ..corpus.vocabulary import EOS, PAD, UNK, Vocabulary
+
+
+class SentenceDictionary(Dictionary):
+    """fairseq prints and scores whatever `string` returns: here plain sentences, never pieces."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        for piece in vocabulary.pieces[self.nspecial :]:
+            self.add_symbol(piece, overwrite=True)
+
+    def string(self, tensor: Tensor, *_: Any, **__: Any) -> str:
+        return self.vocabulary.decode(tensor.tolist())
+
+
+def pad_clips(clips: Sequence[np.ndarray]) -> dict[str, Tensor]:
+    """Normalised clips as the network's input, under the names that fairseq's search looks for."""
+    lengths = [len(clip) for clip in clips]
+    features = np.zeros((len(clips), max(lengths), clips[0].shape[1]), np.float32)
+    for row, clip in zip(features, clips, strict=True):
+        row[: len(clip)] = clip
+    return {"src_tokens": torch.from_numpy(features), "src_lengths": torch.tensor(lengths)}
+
+
+class ClipDataset(FairseqDataset):
+    """Normalised clips without sentences."""
+
+    max_tokens: int | None = None
+
+    def __init__(self, clips: Sequence[np.ndarray]) -> None:
+        self.clips = clips
+        self.sizes = np.array([len(clip) for clip in clips])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {"id": index, "clip": self.clips[index]}
+
+    def num_tokens_vec(self, indices: np.ndarray) -> np.ndarray:
+        return self.sizes[indices].clip(0, self.max_tokens)
+
+    def ordered_indices(self) -> np.ndarray:
+        return np.argsort(self.sizes, kind="stable")
+
+    def collater(self, items: list[dict[str, Any]]) -> dict[str, Any]:
+        if not items:
+            return {}
+        return {
+            "id": torch.tensor([item["id"] for item in items]),
+            "nsentences": len(items),
+            "net_input": pad_clips([item["clip"] for item in items]),
+            "target": None,
+        }
+
+
+class SplitDataset(ClipDataset):
+    """A split of a data folder. With an `augmentation`, it is being trained on."""
+
+    def __init__(self, split: Split, profile: Profile, augmentation: Augmentation | None = None, seed: int = 0) -> None:
+        self.split, self.profile, self.augmentation, self.seed = split, profile, augmentation, seed
+        self.sizes = split.lengths
+        self.has_text = any(split.texts)
+        self.gloss_ids = {gloss: index for index, gloss in enumerate(profile.glosses, UNK + 1)}
+        self.epoch = 0
+
+    @property
+    def can_reuse_epoch_itr_across_epochs(self) -> bool:
+        return self.augmentation is None  # training draws new batches, and its workers must learn the epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def ordered_indices(self) -> np.ndarray:
+        if self.augmentation is None:
+            return super().ordered_indices()
+        # Similar lengths, but other company in every epoch. fairseq has seeded numpy for this call.
+        return np.argsort(self.sizes * np.random.uniform(0.9, 1.1, len(self)))
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        clip = self.profile.normalize(self.split.features(index))
+        text = self.split.texts[index]
+        if self.augmentation is None:
+            tokens = self.profile.vocabulary.encode(text)
+        else:
+            # No generator lives between calls, so workers, processes and resumed runs all draw the same.
+            rng = np.random.default_rng([self.seed, self.epoch, index])
+            if self.augmentation.affine:
+                clip = self.profile.normalize(self.augmentation.raw(self.split.features(index).astype(np.float32), rng))
+            clip = self.augmentation(clip, rng)
+            tokens = self.profile.vocabulary.encode(text, self.augmentation.subword_sampling, int(rng.integers(2**31)))
+        glosses = [self.gloss_ids.get(gloss, UNK) for gloss in self.split.glosses[index].split()]
+        return {"id": index, "clip": clip, "tokens": tokens, "labels": glosses if self.gloss_ids else tokens}
+
+    def collater(self, items: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = super().collater(items)
+        if batch and self.has_text:
+            batch["net_input"]["prev_output_tokens"] = _pad_tokens([[EOS, *item["tokens"]] for item in items])
+            batch["target"] = _pad_tokens([[*item["tokens"], EOS] for item in items])
+            batch["ctc_labels"] = _pad_tokens([[*item["labels"], PAD] for item in items])
+            batch["ntokens"] = sum(len(item["tokens"]) + 1 for item in items)
+            batch["references"] = [self.split.texts[item["id"]] for item in items]
+            batch["split_size"] = len(self)
+        return batch
+
+
+def _pad_tokens(sentences: list[list[int]]) -> Tensor:
+    longest = max(map(len, sentences))
+    return torch.from_numpy(np.array([tokens + [PAD] * (longest - len(tokens)) for tokens in sentences]))

@@ -1,0 +1,112 @@
+"""`--arch ip_slt` and `--arch ip_slt_tiny`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import ARCH_CONFIG_REGISTRY, BaseFairseqModel, register_model
+from torch import Tensor
+
+from ..corpus.vocabulary import PAD, UNK
+from ..errors import InputError
+from ..network.config import NetworkConfig, TinyConfig
+from ..network.fast.graphs import GraphedTraining
+from ..network.fast.layout import Layout
+from ..network.fast.weights import pack_weights_
+from ..network.ipslt import IPSLT, Predictions
+from ..options import read_options
+from .search import SearchDecoder, SearchEncoder
+
+
+@dataclass
+class IPSLTConfig(FairseqDataclass, NetworkConfig):
+    pass
+
+
+@dataclass
+class IPSLTTinyConfig(FairseqDataclass, TinyConfig):
+    pass
+
+
+@register_model("ip_slt", dataclass=IPSLTConfig)
+class IPSLTModel(BaseFairseqModel):
+    learning_rate = 5e-5
+
+    def __init__(self, network: IPSLT) -> None:
+        super().__init__()
+        self.network = network
+        self.encoder, self.decoder = SearchEncoder(network), SearchDecoder(network)
+
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        super().add_args(parser)
+        parser.set_defaults(optimizer="adam", lr=[cls.learning_rate], best_checkpoint_metric="bleu4")
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "IPSLTModel":
+        profile = task.profile
+        ctc_labels = UNK + 1 + len(profile.glosses) if profile.glosses else len(profile.vocabulary)
+        return cls(IPSLT(read_options(NetworkConfig, cfg), profile.width, len(profile.vocabulary), ctc_labels))
+
+    def predict(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor, graphs: bool) -> Predictions:
+        """Every pass, for the loss."""
+        network = self.graphed if graphs and self.training and src_tokens.is_cuda else self.network
+        return Predictions(*network(src_tokens, src_lengths, prev_output_tokens))
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> tuple[Tensor, None]:
+        """The logits (B, L, V) of the pass that translates, as `--score-reference` wants them."""
+        layout = Layout.of(prev_output_tokens != PAD)
+        prototype = self.encoder(src_tokens, src_lengths).prototype
+        return layout.grid(self.network.decoder2(prev_output_tokens, layout, prototype)), None
+
+    @cached_property
+    def graphed(self) -> GraphedTraining:
+        return GraphedTraining(self.network)
+
+    @cached_property
+    def trained_parameters(self) -> list[Tensor]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        if cfg.generation.print_alignment or cfg.generation.retain_dropout:
+            raise InputError("ip_slt has no --print-alignment or --retain-dropout; `ipslt report` shows its attention")
+        self.prepare_to_translate_(cfg.task.int8)
+
+    def prepare_to_translate_(self, int8: bool) -> None:
+        self.network.drop_training_parts_()
+        self.network.eval()
+        pack_weights_(self.network, int8)
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], strict: bool = True, **_: Any) -> Any:
+        if not any(name.startswith(("network.decoder1", "network.ctc")) for name in state_dict):
+            self.network.drop_training_parts_()  # an exported model
+        return super().load_state_dict(state_dict, strict)
+
+    def max_decoder_positions(self) -> int:
+        return sys.maxsize
+
+    # fairseq calls these two at every update, and walking the modules each time is a tenth of a small model's step.
+
+    def train(self, mode: bool = True) -> "IPSLTModel":
+        return self if mode == self.training == self.network.training else super().train(mode)
+
+    def set_num_updates(self, num_updates: int) -> None:
+        pass
+
+
+@register_model("ip_slt_tiny", dataclass=IPSLTTinyConfig)
+class TinyModel(IPSLTModel):
+    learning_rate = 1e-3
+
+
+def _default_batch_size(args: Namespace) -> None:
+    """Not a parser default, which would also cap the batches of someone who gave only --max-tokens."""
+    if args.batch_size is None and args.max_tokens is None:
+        args.batch_size = 16
+        args.batch_size_valid = args.batch_size_valid or 16
+
+
+ARCH_CONFIG_REGISTRY["ip_slt"] = ARCH_CONFIG_REGISTRY["ip_slt_tiny"] = _default_batch_size

@@ -1,0 +1,68 @@
+"""Training from saved weights: resuming, where all must match, and fine-tuning, where what fits is kept."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from ..corpus.profile import Profile
+from ..corpus.store import DataFolder
+from ..errors import InputError
+from ..network.ipslt import IPSLT
+from ..options import flag
+from ..saved import SavedModel
+
+logger = logging.getLogger(__name__)
+
+
+def check_resumable(path: Path, network: IPSLT, profile: Profile, data: DataFolder) -> None:
+    saved = SavedModel.read(path)
+    saved.profile.check_data(data)
+    remedy = "repeat its settings, or use a new --save-dir (with --finetune-from-model to keep what fits)"
+    if path.is_dir():
+        raise InputError(f"{path} is an exported model, which cannot be resumed; use --finetune-from-model")
+    if not saved.profile.matches(profile):
+        raise InputError(f"{path} was trained on other clips or with another --normalize; {remedy}")
+    for name, value in vars(saved.config).items():
+        ours = getattr(network.config, name)
+        # These two may change in mid-training, as long as the CTC head stays or stays away.
+        if value != ours and name != "dropout" and not (name == "ctc_weight" and value and ours):
+            raise InputError(f"{path} was trained with {flag(name)} {value}, not {ours}; {remedy}")
+
+
+@torch.no_grad()
+def start_from(path: Path, network: IPSLT, profile: Profile) -> None:
+    source = SavedModel.read(path)
+    old = source.profile
+    rows = {piece: row for row, piece in enumerate(old.vocabulary.pieces)}
+    shared = {row: rows[piece] for row, piece in enumerate(profile.vocabulary.pieces) if piece in rows}
+    same_labels = old.glosses == profile.glosses and (profile.glosses or old.vocabulary == profile.vocabulary)
+
+    weights, reset = network.state_dict(), []
+    for name, target in weights.items():
+        value = source.weights.get(name, source.weights.get(_relative(name)))
+        if value is None or (name.startswith("ctc.") and not same_labels):
+            reset.append(name)
+        elif name.endswith("vocabulary.weight") and value.size(1) == target.size(1):
+            target[list(shared)] = value[list(shared.values())].to(target)
+        elif value.shape == target.shape:
+            target.copy_(value)
+        else:
+            reset.append(name)
+
+    if source.config.model_dim != network.config.model_dim:
+        raise InputError(
+            f"{path} has --model-dim {source.config.model_dim} and this run {network.config.model_dim}, "
+            "so nothing fits; give the --arch and sizes that it was trained with"
+        )
+    logger.info("fine-tuning from %s: kept %d of %d tensors", path, len(weights) - len(reset), len(weights))
+    logger.info("reset: %s", ", ".join(reset) or "no tensor")
+    pieces = len(profile.vocabulary)
+    logger.info("reset: the embeddings of %d of %d pieces, which are new", pieces - len(shared), pieces)
+
+
+def _relative(name: str) -> str:
+    """Where a weight starts from if the source lacks it, as an exported or a K = 0 model does."""
+    if name.startswith("encoder2."):  # encoder2.ITERATION.REST
+        return "encoder1." + name.split(".", 2)[2]
+    return name.replace("decoder1.", "decoder2.")

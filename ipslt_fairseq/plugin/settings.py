@@ -1,0 +1,65 @@
+"""Settles fairseq's own options for this task, so that the short command is the right one."""
+
+import logging
+from argparse import ArgumentParser
+from typing import Any
+
+import torch
+
+from ..corpus.store import DataFolder
+from ..errors import InputError
+from ..network.fast.process import tune_process
+from ..scoring import CONVENTIONS, METRICS
+
+logger = logging.getLogger(__name__)
+
+
+def adjust_parser(parser: ArgumentParser) -> None:
+    flags = parser._option_string_actions
+    # A worker only pays beside a GPU: on a CPU it takes its time from the training.
+    workers = {"num_workers": 2} if torch.cuda.is_available() else {"num_workers": 0, "data_buffer_size": 0}
+    parser.set_defaults(criterion="iterative_distillation", required_batch_size_multiple=1, **workers)
+    flags["--bf16"].dest = "autocast_bf16"  # fairseq takes --bf16 to mean a TPU
+    if "--beam" in flags:
+        parser.set_defaults(beam=3, max_len_b=0, scoring="sign")
+        parser.add_argument("--convention", choices=CONVENTIONS, default="", help="scoring convention; by default DATA's")
+    if "--path" in flags:
+        parser.add_argument("--refine-iterations", dest="inference_iterations", type=int, help="decode with this K")
+
+
+def adjust_process() -> None:
+    tune_process()
+    logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)  # four lines of internals per epoch
+
+
+def adjust_training(run: Any, data: DataFolder) -> None:
+    if run.task.int8:
+        raise InputError("--int8 is for decoding; give it to fairseq-generate or `ipslt translate`")
+    if run.criterion._name != "iterative_distillation":
+        raise InputError("sign_to_text trains with --criterion iterative_distillation, also at --refine-iterations 0")
+    if run.dataset.max_valid_steps is not None:
+        raise InputError("scores need the whole validation split; use --validate-interval, not --max-valid-steps")
+
+    checkpoint = run.checkpoint
+    checkpoint.best_checkpoint_metric = {"bleu": "bleu4"}.get(metric := checkpoint.best_checkpoint_metric, metric)
+    choices = (*METRICS, "loss", "nll_loss")
+    if checkpoint.best_checkpoint_metric not in choices:
+        raise InputError(f"--best-checkpoint-metric must be one of {', '.join(choices)}, not {metric!r}")
+    checkpoint.maximize_best_checkpoint_metric = metric not in ("wer", "loss", "nll_loss")
+    if "maximize_best_checkpoint_metric" in run.lr_scheduler:  # reduce_lr_on_plateau has its own copy
+        run.lr_scheduler.maximize_best_checkpoint_metric = checkpoint.maximize_best_checkpoint_metric
+
+    if run.dataset.valid_subset == "valid" and "valid" not in data.splits:
+        logger.warning("%s has no valid split, so checkpoint_best.pt will be the latest checkpoint", data.path)
+        run.dataset.disable_validation = True
+
+    # All-reducing after the backward pass is the backend that suits drop-net's unused weights and CUDA graphs.
+    if run.distributed_training.ddp_backend in ("pytorch_ddp", "c10d"):
+        run.distributed_training.ddp_backend = "legacy_ddp"
+    if run.optimizer._name == "adam" and not (run.optimizer.use_old_adam or run.common.memory_efficient_fp16):
+        run.optimizer._name = "fused_adam"
+
+
+def adjust_scoring(run: Any, convention: str) -> None:
+    if getattr(run.get("scoring"), "_name", None) == "sign" and not run.scoring.convention:
+        run.scoring.convention = convention

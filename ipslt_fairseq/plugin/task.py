@@ -1,0 +1,161 @@
+"""`--task sign_to_text`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.optim.amp_optimizer import AMPOptimizer
+from fairseq.tasks import FairseqTask, register_task
+
+from ..atomic import copy_file
+from ..clips import ClipReader
+from ..corpus.augment import Augmentation
+from ..corpus.profile import NORMALIZATIONS, Profile
+from ..corpus.store import DataFolder
+from ..errors import InputError
+from ..options import option, read_options
+from ..saved import task_state
+from . import settings
+from .dataset import ClipDataset, SentenceDictionary, SplitDataset
+from .scorer import ValidationScorer
+
+
+@dataclass
+class TaskOptions:
+    normalize: str = option("corpus", "how features are normalised; kept with the model", choices=NORMALIZATIONS)
+    valid_beam: int = option(3, "beam size in validation", low=1)
+    inference_iterations: int = option(-1, "refinement iterations when decoding; by default all", low=-1)
+    int8: bool = option(False, "decode with 8-bit weights, on a CPU")
+    autocast_bf16: bool = option(False, "train in bfloat16 where that is safe; --bf16 means this too")
+    no_cuda_graphs: bool = option(False, "launch GPU kernels one by one: slower, but each can be debugged")
+
+
+@dataclass
+class SignToTextConfig(FairseqDataclass, Augmentation, TaskOptions):
+    data: str = field(default="", metadata={"help": "a folder made by `ipslt binarize`"})
+
+
+@register_task("sign_to_text", dataclass=SignToTextConfig)
+class SignToTextTask(FairseqTask):
+    """The model's profile comes from its checkpoint if there is one, and from DATA if it is yet to be trained."""
+
+    def __init__(self, cfg: Any, profile: Profile | None = None) -> None:
+        super().__init__(cfg)
+        self.options = read_options(TaskOptions, cfg)
+        self.loaded_profile = profile
+        self.training_run: Any = None
+        self.validation = ValidationScorer()
+
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        super().add_args(parser)
+        settings.adjust_parser(parser)
+
+    @classmethod
+    def setup_task(cls, cfg: Any, from_checkpoint: bool = False) -> "SignToTextTask":
+        task, run = cls(cfg), cfg._get_root()
+        settings.adjust_process()
+        if not from_checkpoint and run.common_eval.path is None:
+            settings.adjust_training(run, task.data)
+            task.training_run = run
+        return task
+
+    @cached_property
+    def data(self) -> DataFolder:
+        return DataFolder(Path(self.cfg.data))
+
+    @cached_property
+    def data_profile(self) -> Profile:
+        return Profile.of(self.data, self.options.normalize)
+
+    @property
+    def profile(self) -> Profile:
+        return self.loaded_profile or self.data_profile
+
+    @cached_property
+    def target_dictionary(self) -> SentenceDictionary:
+        return SentenceDictionary((self.loaded_profile or self.data).vocabulary)
+
+    def state_dict(self) -> dict[str, Any]:
+        return task_state(self.profile)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        profile = Profile.from_plain(state["corpus"])
+        if self.loaded_profile and not profile.matches(self.loaded_profile):
+            raise InputError("the models in --path differ in vocabulary or features, so they cannot decode together")
+        self.loaded_profile = profile
+
+    def load_dataset(self, split: str, **options: Any) -> None:
+        self.profile.check_data(self.data)
+        clips, run = self.data.split(split), self.training_run
+        if run and split == run.dataset.train_subset:
+            self.datasets[split] = SplitDataset(clips, self.profile, read_options(Augmentation, self.cfg), run.common.seed)
+        else:
+            self.datasets[split] = SplitDataset(clips, self.profile)
+        settings.adjust_scoring(self.cfg._get_root(), self.data.convention)
+
+    def get_batch_iterator(self, dataset: ClipDataset, max_tokens: int | None = None, **options: Any) -> Any:
+        """Skips nothing: a clip longer than --max-tokens makes a batch of its own."""
+        dataset.max_tokens = max_tokens
+        return super().get_batch_iterator(dataset, max_tokens, **options | {"max_positions": None})
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        if self.options.inference_iterations >= 0:
+            model.encoder.iterations = model.network.checked_iterations(self.options.inference_iterations)
+        return model
+
+    def build_generator(self, models: list[Any], args: Any, **options: Any) -> Any:
+        generator = super().build_generator(models, args, **options)
+        if not getattr(args, "max_len_b", 0) and not getattr(args, "max_len_a", 0):
+            generator.max_len_b = self.profile.max_tokens
+        return generator
+
+    def train_step(
+        self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
+    ) -> Any:
+        with torch.autocast("cuda", enabled=isinstance(optimizer, AMPOptimizer)):
+            loss, sample_size, logged = criterion(model, sample)
+        optimizer.backward(loss * 0 if ignore_grad else loss)
+        for parameter in model.trained_parameters:
+            if parameter.grad is None:  # not drawn by drop-net; zero is what several processes would make of it
+                parameter.grad = torch.zeros_like(parameter)
+        return loss, sample_size, logged
+
+    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
+        if sample["target"] is None:
+            raise InputError(f"this split of {self.data.path} has no text to validate on; use fairseq-generate")
+        outputs = super().valid_step(sample, model, criterion)
+        generator = self.build_generator([model], Namespace(beam=self.options.valid_beam))
+        best = [found[0]["tokens"] for found in self.inference_step(generator, [model], sample)]
+        self.validation.add(sample, [self.target_dictionary.string(tokens) for tokens in best], self.data.convention)
+        return outputs
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        self.validation.log()
+
+    def post_save(self, checkpoint: str, num_updates: int) -> None:
+        """With nothing to validate on, the latest checkpoint is the best."""
+        if self.training_run.dataset.disable_validation:
+            copy_file(checkpoint, Path(checkpoint).with_name("checkpoint_best.pt"))
+
+    # fairseq-interactive: each line is the path of a clip.
+
+    @cached_property
+    def reader(self) -> ClipReader:
+        return ClipReader(self.profile)
+
+    def get_interactive_tokens_and_lengths(self, lines: list[str], _: Any) -> tuple[list[np.ndarray], list[int]]:
+        clips = [self.reader.read(self.reader.find_one(line)) for line in lines]
+        return clips, [len(clip) for clip in clips]
+
+    def build_dataset_for_inference(self, clips: list[np.ndarray], _: Any, constraints: Any = None) -> ClipDataset:
+        if constraints is not None:
+            raise InputError("sign_to_text does not take --constraints")
+        return ClipDataset(clips)
