@@ -1,4 +1,4 @@
-"""A Transformer decoder. The rest of the network uses only `read`, `forward` and `step`."""
+"""A Transformer decoder. The rest of the network uses only `read`, `forward`, `vocabulary` and `step`."""
 
 import torch
 import torch.nn.functional as F
@@ -48,11 +48,11 @@ class Decoder(nn.Module):
         return [layer.cross_attention.context(prototype, layout) for layer in self.layers]  # type: ignore[union-attr,operator]
 
     def forward(self, previous: Tensor, layout: Layout, prototype: list[Context]) -> Tensor:
-        """Teacher forcing: previous tokens (B, L) -> logits, one row for each row of `layout`."""
+        """Teacher forcing: previous tokens (B, L) -> states (N, D), which `vocabulary` turns into logits."""
         hidden = dropout(layout.rows(self.embed(previous)), self.dropout if self.training else 0)
         for layer, context in zip(self.layers, prototype, strict=True):
             hidden, _ = layer(hidden, layout, layout, context)
-        return self.vocabulary(self.norm(hidden))
+        return self.norm(hidden)
 
     def step(self, tokens: Tensor, prototype: list[Context], past: list[Context]) -> tuple[Tensor, list[Context]]:
         """Sentences so far (B * beams, L), a clip's beams together -> next logits (B * beams, V), and the new past."""

@@ -21,7 +21,7 @@ TRAINING_ONLY = ("decoder1", "ctc")
 
 
 class Predictions(NamedTuple):
-    logits: Tensor  # U^0..U^K: (K + 1, N, V), in the rows of the targets' layout
+    logits: list[Tensor]  # U^0..U^K, each (N, V), in the rows of the targets' layout
     ctc_logits: Tensor | None  # of E^0 and E^K: (1 or 2, B, T, labels)
 
 
@@ -57,13 +57,11 @@ class IPSLT(nn.Module):
         """Every pass, teacher-forced on the previous tokens (B, L)."""
         (first, *refined), clips = self.prototypes(features, lengths)
         sentences = Layout.of(previous != PAD)
+        logits = _teacher_force(self.decoder2, refined or [first], clips, previous, sentences)
         if refined:
-            logits = _teacher_force(self.decoder2, refined, clips, previous, sentences)
             if self.decoder1 is None:
                 raise InputError("an exported model has no Decoder1, which the loss needs; use a checkpoint")
-            logits = torch.cat([_teacher_force(self.decoder1, [first], clips, previous, sentences), logits])
-        else:
-            logits = _teacher_force(self.decoder2, [first], clips, previous, sentences)
+            logits = _teacher_force(self.decoder1, [first], clips, previous, sentences) + logits
         if self.ctc is None:
             return Predictions(logits, None)
         return Predictions(logits, torch.stack([clips.grid(self.ctc(each)) for each in [first, *refined[-1:]]]))
@@ -83,11 +81,12 @@ class IPSLT(nn.Module):
 
 def _teacher_force(
     decoder: Decoder, prototypes: list[Tensor], clips: Layout, previous: Tensor, sentences: Layout
-) -> Tensor:
-    """Decodes several prototypes as one batch -> (prototypes, N, V)."""
+) -> list[Tensor]:
+    """Decodes several prototypes as one batch."""
     count = len(prototypes)
     read = decoder.read(torch.cat(prototypes), clips.repeat(count))
-    return decoder(previous.repeat(count, 1), sentences.repeat(count), read).unflatten(0, (count, -1))
+    states = decoder(previous.repeat(count, 1), sentences.repeat(count), read)
+    return [decoder.vocabulary(each) for each in states.chunk(count)]
 
 
 def _initialise(name: str, module: nn.Module) -> None:

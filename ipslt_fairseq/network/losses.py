@@ -3,6 +3,7 @@
 CE(U^0) + CE(U^K) + lambda * sum over k = 1..K-1 of KL(softmax U^K, detached || softmax U^k)
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -23,34 +24,47 @@ class LossConfig:
     label_smoothing: float = option(0.0, "share of each target's probability spread over the vocabulary", high=1)
 
 
-def translation_losses(logits: Tensor, targets: Tensor, config: LossConfig) -> dict[str, Tensor]:
-    """`loss` and its terms, from U^0..U^K (K + 1, N, V) and the targets (B, L)."""
+def translation_losses(logits: Sequence[Tensor], targets: Tensor, config: LossConfig) -> dict[str, Tensor]:
+    """`loss` and its terms, from U^0..U^K, each (N, V), and the targets (B, L)."""
     real = targets != PAD
     layout = Layout.of(real)
-    tokens, counted = layout.rows(targets), layout.rows(real)
-    logits = _at_least_float32(logits)
-    log_probs = logits.log_softmax(-1)
+    tokens = layout.rows(targets)
+    log_probs = [_log_softmax(each) for each in logits]
 
-    nll = -log_probs.gather(-1, tokens.expand(len(logits), -1)[..., None]).squeeze(-1)  # (K + 1, N)
-    smoothed = torch.lerp(nll, -log_probs.mean(-1), config.label_smoothing) if config.label_smoothing else nll
-    cross_entropy = (smoothed * counted).sum(1)
-    terms = {"nll_loss": (nll[-1] * counted).sum(), "ce_final": cross_entropy[-1]}
-    loss = cross_entropy[-1]
-
+    terms = {}
+    terms["ce_final"], terms["nll_loss"] = cross_entropy(log_probs[-1], tokens, config.label_smoothing)
+    loss = terms["ce_final"]
     if len(logits) > 1:
-        terms["ce_initial"] = cross_entropy[0]
-        loss = loss + cross_entropy[0]
+        terms["ce_initial"], _ = cross_entropy(log_probs[0], tokens, config.label_smoothing)
+        loss = loss + terms["ce_initial"]
     if len(logits) > 2:
-        temperature = config.distill_temperature
-        softened = log_probs[1:] if temperature == 1 else (logits[1:] / temperature).log_softmax(-1)
-        students, teacher = softened.split([len(softened) - 1, 1])
-        if not config.no_detach_teacher:
-            teacher = teacher.detach()
-        divergence = (teacher.exp() * (teacher - students)).sum(-1) * temperature**2  # (K - 1, N)
-        shares = real.to(logits.dtype) / real.sum(1, keepdim=True) if config.distill_reduction == "mean" else real
-        terms["distill"] = (divergence * layout.rows(shares)).sum()
+        shares = real.to(loss.dtype)
+        if config.distill_reduction == "mean":
+            shares = shares / shares.sum(1, keepdim=True)
+        terms["distill"] = distillation(log_probs[1:], layout.rows(shares), config)
         loss = loss + config.distill_weight * terms["distill"]
     return {"loss": loss, **terms}
+
+
+def cross_entropy(log_probs: Tensor, tokens: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """Summed over the tokens: with label smoothing, and without."""
+    nll = F.nll_loss(log_probs, tokens, ignore_index=PAD, reduction="sum")
+    if not smoothing:
+        return nll, nll
+    uniform = -(log_probs.sum(1) * (tokens != PAD)).sum() / log_probs.size(1)
+    return torch.lerp(nll, uniform, smoothing), nll
+
+
+def distillation(log_probs: Sequence[Tensor], shares: Tensor, config: LossConfig) -> Tensor:
+    """The sum over k < K of KL(U^K || U^k), from U^1..U^K, with each token counting for its share."""
+    temperature = config.distill_temperature
+    if temperature != 1:
+        log_probs = [_log_softmax(each / temperature) for each in log_probs]
+    *students, teacher = log_probs
+    if not config.no_detach_teacher:
+        teacher = teacher.detach()
+    weights = teacher.exp() * (shares[:, None] * temperature**2)
+    return torch.stack([(weights * (teacher - student)).sum() for student in students]).sum()
 
 
 def ctc_loss(logits: Tensor, steps: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,12 +75,13 @@ def ctc_loss(logits: Tensor, steps: Tensor, labels: Tensor) -> tuple[Tensor, Ten
     counts = (labels != PAD).sum(1)
     repeats = ((labels[:, 1:] == labels[:, :-1]) & (labels[:, 1:] != PAD)).sum(1)  # each needs a blank in between
     passes = len(logits)
-    log_probs = _at_least_float32(logits).log_softmax(-1).flatten(0, 1).transpose(0, 1)
+    log_probs = _log_softmax(logits).flatten(0, 1).transpose(0, 1)
     losses = F.ctc_loss(
         log_probs, labels.repeat(passes, 1), steps.repeat(passes), counts.repeat(passes), BOS, "none", zero_infinity=True
     )
     return (losses.view(passes, -1) * (counts > 0)).sum(), (steps < counts + repeats).sum()
 
 
-def _at_least_float32(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+def _log_softmax(logits: Tensor) -> Tensor:
+    """In float32 at least: half precision overflows here first."""
+    return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))

@@ -39,10 +39,21 @@ def patch_fairseq() -> None:
         (sys, "excepthook", show_error),
     ):
         setattr(owner, name, _around(getattr(owner, name), patch))
-    for module in (r"hydra\.", r"fairseq(_cli)?\.", r"torch\.(jit|cuda\.amp)"):
-        for category in (FutureWarning, DeprecationWarning, UserWarning):
-            warnings.filterwarnings("ignore", category=category, module=module)
+    quieten()
+
+
+def quieten() -> None:
+    """Silences what users can do nothing about: fairseq's use of old hydra and torch, and its debugging."""
+    for category in (FutureWarning, DeprecationWarning, UserWarning):
+        warnings.filterwarnings("ignore", category=category, module=r"(hydra|fairseq|fairseq_cli|torch\.jit)\.")
     warnings.filterwarnings("ignore", message=r"(?s).*(hydra\.cc/docs|'pin_memory' argument is set)")
+    if Path(sys.argv[0]).name.startswith("fairseq-"):
+        logging.root.setLevel(os.environ.get("LOGLEVEL", "INFO").upper())
+    logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)
+    for command in ("generate", "interactive"):  # they would print every default of a wav2vec model
+        logging.getLogger(f"fairseq_cli.{command}").addFilter(lambda record: isinstance(record.msg, str))
+    # It takes any two layers without a bias to share one.
+    logging.getLogger("fairseq.trainer").addFilter(lambda record: "vocabulary.bias" not in str(record.msg))
 
 
 def _around(original: Callable[..., Any], patch: Callable[..., Any]) -> Callable[..., Any]:

@@ -60,7 +60,8 @@ class IPSLTModel(BaseFairseqModel):
         """The logits (B, L, V) of the pass that translates, as `--score-reference` wants them."""
         layout = Layout.of(prev_output_tokens != PAD)
         prototype = self.encoder(src_tokens, src_lengths).prototype
-        return layout.grid(self.network.decoder2(prev_output_tokens, layout, prototype)), None
+        decoder = self.network.decoder2
+        return layout.grid(decoder.vocabulary(decoder(prev_output_tokens, layout, prototype))), None
 
     @cached_property
     def graphed(self) -> GraphedTraining:

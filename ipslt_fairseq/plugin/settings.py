@@ -8,8 +8,8 @@ import torch
 
 from ..corpus.store import DataFolder
 from ..errors import InputError
-from ..network.fast.process import tune_process
 from ..scoring import CONVENTIONS, METRICS
+from .criterion import IterativeDistillation
 
 logger = logging.getLogger(__name__)
 
@@ -20,16 +20,13 @@ def adjust_parser(parser: ArgumentParser) -> None:
     workers = {"num_workers": 2} if torch.cuda.is_available() else {"num_workers": 0, "data_buffer_size": 0}
     parser.set_defaults(criterion="iterative_distillation", required_batch_size_multiple=1, **workers)
     flags["--bf16"].dest = "autocast_bf16"  # fairseq takes --bf16 to mean a TPU
+    if "--lr" in flags:
+        IterativeDistillation.add_args(parser)  # fairseq only adds the flags of a criterion that was named
     if "--beam" in flags:
         parser.set_defaults(beam=3, max_len_b=0, scoring="sign")
         parser.add_argument("--convention", choices=CONVENTIONS, default="", help="scoring convention; by default DATA's")
     if "--path" in flags:
         parser.add_argument("--refine-iterations", dest="inference_iterations", type=int, help="decode with this K")
-
-
-def adjust_process() -> None:
-    tune_process()
-    logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)  # four lines of internals per epoch
 
 
 def adjust_training(run: Any, data: DataFolder) -> None:

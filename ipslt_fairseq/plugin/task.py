@@ -18,6 +18,7 @@ from ..corpus.augment import Augmentation
 from ..corpus.profile import NORMALIZATIONS, Profile
 from ..corpus.store import DataFolder
 from ..errors import InputError
+from ..network.fast.process import tune_process
 from ..options import option, read_options
 from ..saved import task_state
 from . import settings
@@ -59,7 +60,7 @@ class SignToTextTask(FairseqTask):
     @classmethod
     def setup_task(cls, cfg: Any, from_checkpoint: bool = False) -> "SignToTextTask":
         task, run = cls(cfg), cfg._get_root()
-        settings.adjust_process()
+        tune_process()
         if not from_checkpoint and run.common_eval.path is None:
             settings.adjust_training(run, task.data)
             task.training_run = run

@@ -33,7 +33,7 @@ class GraphedTraining:
         # One pool serves every shape, as nothing in it is needed from one batch to the next.
         self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
-    def __call__(self, features: Tensor, lengths: Tensor, previous: Tensor) -> tuple[Tensor, Tensor | None]:
+    def __call__(self, features: Tensor, lengths: Tensor, previous: Tensor) -> tuple[list[Tensor], Tensor | None]:
         (clips, frames, _), tokens = features.shape, previous.size(1)
         more_clips = bucket(clips) - clips
         inputs = [
@@ -46,7 +46,7 @@ class GraphedTraining:
             self.recordings[key] = _Recording(self, inputs)
         logits, *ctc = _Replay.apply(self.recordings[key], inputs, torch.empty(0, requires_grad=True))
         logits = logits.unflatten(1, inputs[2].shape)[:, :clips, :tokens].flatten(1, 2)
-        return logits, ctc[0][:, :clips] if ctc else None
+        return list(logits), ctc[0][:, :clips] if ctc else None
 
     def attach_gradients(self) -> None:
         """Recordings add to fixed buffers, while optimisers clear gradients by setting them to None."""
@@ -77,9 +77,9 @@ class _Recording:
         torch.cuda.synchronize()
 
     def run_forward(self) -> list[Tensor]:
-        outputs = [output for output in self.owner.network(*self.inputs) if output is not None]
+        logits, ctc_logits = self.owner.network(*self.inputs)
         torch.clear_autocast_cache()  # casts of the weights belong in the recording, not before it
-        return outputs
+        return [torch.stack(logits)] + ([] if ctc_logits is None else [ctc_logits])
 
     def run_backward(self, outputs: list[Tensor]) -> tuple[Tensor, ...]:
         with torch.autocast("cuda", enabled=False):

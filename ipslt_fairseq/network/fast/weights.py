@@ -1,2 +1,65 @@
-def pack_weights_(network, int8):
-    pass
+"""Linear layers for decoding on a CPU, where a step multiplies a few rows by every weight of the decoder.
+
+torch's own product rearranges the weights at each call, which then costs more than the arithmetic.
+"""
+
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...errors import InputError
+
+WORTH_PACKING = 256 * 256  # weights in a layer
+FEW_ROWS = 128  # above this, rearranging is a small part of the product
+
+
+def pack_weights_(network: nn.Module, int8: bool) -> None:
+    """Replaces the linear layers, for inference only."""
+    weight = next(network.parameters())
+    suitable = weight.is_cpu and weight.dtype == torch.float32 and "fbgemm" in torch.backends.quantized.supported_engines
+    if int8 and not suitable:
+        raise InputError("--int8 runs on x86 CPUs; add --cpu and leave out --fp16, or leave out --int8")
+    for parent in list(network.modules()) if suitable else []:
+        for name, layer in parent.named_children():
+            if isinstance(layer, nn.Linear) and int8 and name != "projection":  # users' features may have any range
+                setattr(parent, name, Int8Linear(layer))
+            elif isinstance(layer, nn.Linear) and layer.weight.numel() >= WORTH_PACKING:
+                setattr(parent, name, PackedLinear(layer))
+
+
+class PackedLinear(nn.Module):
+    """The same float32 product, with the weights already in oneDNN's order."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight.detach(), layer.bias if layer.bias is None else layer.bias.detach()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, FEW_ROWS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if len(x) > FEW_ROWS:
+            return F.linear(x, self.weight, self.bias)
+        return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, "none", [], "")
+
+
+class Int8Linear(nn.Module):
+    """Every row of the input gets a scale of its own, so that a clip's translation does not depend on its batch."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight = layer.weight.detach()
+        self.bias = torch.zeros(()) if layer.bias is None else layer.bias.detach()
+        # 63, not 127: CPUs without VNNI add pairs of products in 16 bits.
+        scales = self.weight.abs().amax(1).clamp_min(1e-12).double() / 63
+        with warnings.catch_warnings():  # deprecated, but in every torch that fairseq runs on
+            warnings.simplefilter("ignore")
+            quantised = torch.quantize_per_channel(self.weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8)
+        engine, torch.backends.quantized.engine = torch.backends.quantized.engine, "fbgemm"
+        self.packed = torch.ops.quantized.linear_prepack(quantised)
+        torch.backends.quantized.engine = engine
+        self.product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+
+    def forward(self, x: Tensor) -> Tensor:
+        peaks = x.abs().amax(1, keepdim=True).clamp_min_(1e-12)
+        return torch.addcmul(self.bias, self.product(x / peaks, 1 / 127, 128, self.packed), peaks)

@@ -1,0 +1,1 @@
+"""One offline page on what refinement did to a split."""
