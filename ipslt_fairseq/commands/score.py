@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from ..scoring import CONVENTIONS, guess_convention, score
@@ -20,5 +21,11 @@ def run(args: argparse.Namespace) -> None:
     from ..scoring.files import read_pairs
 
     hypotheses, references = read_pairs(args.hypotheses, args.references)
-    scores = score(hypotheses, references, args.convention or guess_convention(references))
+    convention = args.convention or guess_convention(references)
+    ours_stop, theirs_stop = (guess_convention(side) == "phoenix" for side in (hypotheses, references))
+    if ours_stop and not theirs_stop and convention != "phoenix":
+        print('ipslt: note: only the hypotheses end in " ."; --convention phoenix allows for that', file=sys.stderr)
+    if theirs_stop and any(hypotheses) and not any(text.endswith(".") for text in hypotheses):
+        print('ipslt: note: only the references end in " .", which lowers every score', file=sys.stderr)
+    scores = score(hypotheses, references, convention)
     print(json.dumps({**scores.values, "signature": scores.signature}) if args.json else scores)

@@ -14,7 +14,7 @@ from ..errors import InputError
 
 _LAYOUTS = {
     "\t": re.compile(r"(?P<id>[^\t]+)\t(?:\d+\t)?(?P<text>[^\t]*)\s*"),  # `ipslt inspect` puts the frames between
-    "|": re.compile(r"(?P<id>[^|]+)\|(?P<text>.*)\s*"),
+    "|": re.compile(r"(?P<id>[^|]+)\|(?P<text>[^|]*)[|\s]*"),
 }
 
 
@@ -36,6 +36,8 @@ def read_pairs(hypothesis_file: Path, reference_file: Path) -> tuple[list[str], 
     hypotheses = _without_padding(hypotheses, keep=len(references))
     if hypotheses and hypotheses[0].id and references[0].id:
         hypotheses = _in_order_of(references, hypotheses, hypothesis_file, reference_file)
+    else:
+        _refuse_ids_in_text(hypotheses, references)
     if len(hypotheses) != len(references):
         raise InputError(
             f"{hypothesis_file} has {len(hypotheses)} sentences but {reference_file} has {len(references)}; "
@@ -83,6 +85,14 @@ def _without_padding(sentences: list[Sentence], keep: int) -> list[Sentence]:
     """Blank lines at the end are an editor's, unless they are needed to make up `keep` sentences."""
     filled = [number for number, sentence in enumerate(sentences, 1) if sentence.id or sentence.text]
     return sentences[: max([keep, *filled])]
+
+
+def _refuse_ids_in_text(hypotheses: Sequence[Sentence], references: Sequence[Sentence]) -> None:
+    """Lines such as `id,text` look plain, and their ids would be scored as words."""
+    ids = {sentence.id for sentence in (*hypotheses, *references)}
+    for side in (hypotheses, references):
+        if side and all(not line.id and re.split("[,; ]", line.text)[0] in ids for line in side):
+            raise InputError(f"{side[0].where}: the sentence starts with an id; put a tab or | between the two")
 
 
 def _in_order_of(

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
@@ -69,7 +70,7 @@ def build_metric(name: str, rules: Convention) -> Metric:
     )
     if name == "rouge_l":
         return Metric(partial(_rouge_l, bleu().tokenizer), _percentage, rules.prepare)
-    scorer = CHRF() if name == "chrf" else bleu(max_ngram_order=int(name[-1]))
+    scorer: Any = CHRF() if name == "chrf" else bleu(max_ngram_order=int(name[-1]))
     # sacrebleu has no public way to chrF's counts; its own significance tests use these two methods.
     return Metric(
         lambda hypothesis, reference: scorer._extract_corpus_statistics([hypothesis], [[reference]])[0],

@@ -32,6 +32,8 @@ class Extractor:
     def __init__(self, location: str, fps: float, device: str | None = None) -> None:
         """`location` is a hub name or a folder. Without a `device`, a GPU is used if there is one."""
         folder = Path(location).resolve()
+        if not folder.is_dir() and (folder.exists() or location.startswith((".", "/"))):
+            raise InputError(f"{location} is not a folder; give the one that holds the backbone's config.json")
         self.fps = float(fps)
         self.backbone = Backbone(location, device)
         recipe = f"{self.backbone.digest} {self.backbone.size} {self.fps}"

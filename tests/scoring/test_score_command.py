@@ -80,8 +80,13 @@ def test_blank_lines_at_the_end_are_empty_hypotheses_where_references_need_them(
     assert read_pairs(*files("\n\n", "a\nb\n"))[0] == ["", ""]
 
 
-def test_a_bar_or_a_line_separator_inside_a_sentence_is_text(files):
-    assert read_pairs(*files("a|b\nc\u2028d\ne\n", "1|a|b\n2|c\n3|e\n")) == (["a|b", "c d", "e"], ["a|b", "c", "e"])
+def test_a_bar_or_a_line_separator_inside_a_plain_sentence_is_text(files):
+    assert read_pairs(*files("a|b\nc\u2028d\ne\n", "a\nc\ne\n"))[0] == ["a|b", "c d", "e"]
+
+
+def test_a_stop_on_one_side_only_is_pointed_out(files):
+    assert "only the references end" in run("ipslt", "score", *files("es regnet\n", "es regnet .\n")).stderr
+    assert "--convention phoenix" in run("ipslt", "score", *files("es regnet .\n", "es regnet\n")).stderr
 
 
 @pytest.mark.parametrize(
@@ -95,6 +100,8 @@ def test_a_bar_or_a_line_separator_inside_a_sentence_is_text(files):
         ("1|a\n2|b\n", "1|a\n", "hyp.txt, line 2: id 2 is not in"),
         ("1\ta\n1\tb\n", "1\ta\n2\tb\n", "hyp.txt, line 2: id 1 is also at"),
         ("1|a\nb\n3|c\n", "1|a\n2|b\n3|c\n", "hyp.txt, line 2: expected id|text"),
+        ("1|a|x\n2|b|y\n", "a\nb\n", "hyp.txt, line 1: expected id|text"),
+        ("1,a\n2,b\n", "1|a\n2|b\n", "hyp.txt, line 1: the sentence starts with an id"),
         ("a\nb\n", "1\tanna\ta\n2\tanna\tb\n", "ref.txt, line 1: expected id<TAB>text"),
     ],
 )

@@ -170,6 +170,11 @@ def test_a_moved_backbone_is_asked_for_checked_and_remembered(tmp_path):
     assert Extractor.from_identity(identity).fps == 12.5
 
 
+def test_a_wrong_path_is_not_looked_for_on_the_hub():
+    assert "./absent is not a folder" in refusal("--model", "./absent")
+    assert "config.json is not a folder" in refusal("--model", "tiny/config.json")
+
+
 class Trap:
     def __reduce__(self):
         return os.mkdir, ("sprung",)
