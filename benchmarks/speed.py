@@ -7,6 +7,7 @@ whose speed drifts treats them alike. Each batch is timed several times, and its
 import argparse
 import logging
 import multiprocessing
+import os
 import resource
 import time
 import warnings
@@ -114,6 +115,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[], metavar="WORD", help="rows that have all of these words")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check would make CUDA unusable after a fork
     print("Times are per step in training, and per clip in decoding.")
     for row in ROWS[args.device]:
         if all(word in str(row) for word in args.only):

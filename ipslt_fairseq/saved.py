@@ -1,6 +1,7 @@
 """Trained models on disk: fairseq checkpoints, and the exported folders made from them."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,8 +12,7 @@ import safetensors.torch
 import torch
 
 from .atomic import new_folder
-from .corpus.profile import Profile
-from .corpus.vocabulary import Vocabulary
+from .corpus.profile import STATISTICS, Profile
 from .errors import InputError
 from .network.config import NetworkConfig
 from .network.ipslt import IPSLT, TRAINING_ONLY
@@ -35,7 +35,7 @@ class SavedModel:
         try:
             saved = _read_export(path) if path.is_dir() else _read_checkpoint(path)
             saved.network()
-        except (KeyError, TypeError, AttributeError, RuntimeError):
+        except (LookupError, TypeError, AttributeError, RuntimeError):
             raise InputError(f"{path} is not an IP-SLT model, or its parts do not fit together") from None
         return saved
 
@@ -52,11 +52,14 @@ class SavedModel:
 
     def export(self, folder: Path, overwrite: bool = False) -> None:
         state = task_state(self.profile)
-        vocabulary = state["corpus"].pop("vocabulary")
+        corpus = state["corpus"]
+        tensors = self.inference_weights() | {f"normalization.{name}": corpus.pop(name) for name in STATISTICS}
+        files = {VOCABULARY: corpus.pop("vocabulary"), WEIGHTS: safetensors.torch.save(tensors)}
+        checksums = {name: zlib.crc32(content) for name, content in files.items()}
+        files[CONFIG] = json.dumps({"network": asdict(self.config), "crc32": checksums} | state, indent=1).encode()
         with new_folder(folder, overwrite=overwrite, marker=WEIGHTS) as draft:
-            (draft / CONFIG).write_text(json.dumps({"network": asdict(self.config)} | state, indent=1))
-            (draft / VOCABULARY).write_bytes(vocabulary)
-            (draft / WEIGHTS).write_bytes(safetensors.torch.save(self.inference_weights()))
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
 
 
 def average(paths: Sequence[Path]) -> SavedModel:
@@ -93,27 +96,36 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def _read_checkpoint(path: Path) -> SavedModel:
     state = read_checkpoint(path)
+    _check_version(path, state["task_state"])
     weights = {name.removeprefix("network."): value for name, value in state["model"].items()}
-    return _assemble(path, state["cfg"]["model"], state["task_state"], weights)
+    return _assemble(state["cfg"]["model"], state["task_state"], weights)
 
 
 def _read_export(folder: Path) -> SavedModel:
-    def read(name: str, parse: Any) -> Any:
+    files = {}
+    for name in (CONFIG, VOCABULARY, WEIGHTS):
         if not (folder / name).is_file():
             raise InputError(f"{folder / name} is missing; give a checkpoint, or a folder made by `ipslt export`")
-        try:
-            return parse(folder / name)
-        except Exception:  # each parser has errors of its own
-            raise InputError(f"{folder / name} is damaged; copy or export the model again") from None
-
-    state = read(CONFIG, lambda file: json.loads(file.read_bytes()))
+        files[name] = (folder / name).read_bytes()
+    try:
+        state = json.loads(files[CONFIG])
+    except ValueError:
+        raise _damaged(folder / CONFIG) from None
     _check_version(folder, state)
-    state["corpus"]["vocabulary"] = read(VOCABULARY, lambda file: Vocabulary(file.read_bytes()).proto)
-    return _assemble(folder, state["network"], state, read(WEIGHTS, safetensors.torch.load_file))
+    for name in (VOCABULARY, WEIGHTS):
+        if zlib.crc32(files[name]) != state["crc32"][name]:
+            raise _damaged(folder / name)
+    tensors = safetensors.torch.load(files[WEIGHTS])
+    state["corpus"] |= {name: tensors.pop(f"normalization.{name}") for name in STATISTICS}
+    state["corpus"]["vocabulary"] = files[VOCABULARY]
+    return _assemble(state["network"], state, tensors)
 
 
-def _assemble(path: Path, config: dict[str, Any], state: dict[str, Any], weights: dict[str, Any]) -> SavedModel:
-    _check_version(path, state)
+def _damaged(file: Path) -> InputError:
+    return InputError(f"{file} is damaged or cut short; copy or export the model again")
+
+
+def _assemble(config: dict[str, Any], state: dict[str, Any], weights: dict[str, Any]) -> SavedModel:
     network = read_options(NetworkConfig, SimpleNamespace(**config))
     return SavedModel(network, Profile.from_plain(state["corpus"]), weights)
 

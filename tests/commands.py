@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -20,12 +21,16 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
 }
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check would make CUDA unusable after a fork
 _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(["torch", "torch._dynamo", "fairseq"])
 
 
-def run(*argv, ok=True, cwd=ROOT, stdin="", max_file_size=None, kill_after=None):
-    """Returns a CompletedProcess. `ok` is whether it must succeed or fail; None accepts both."""
+def run(*argv, ok=True, cwd=ROOT, stdin="", max_file_size=None, kill_after=None, kill_when=None):
+    """Returns a CompletedProcess. `ok` is whether it must succeed or fail; None accepts both.
+
+    `kill_after` is in seconds. `kill_when` is (path, seconds): that long after the path has appeared.
+    """
     argv = [str(word) for word in argv]
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
@@ -33,6 +38,10 @@ def run(*argv, ok=True, cwd=ROOT, stdin="", max_file_size=None, kill_after=None)
             stream.write_text(text)
         process = _server.Process(target=_enter, args=(argv, cwd, streams, max_file_size, dict(os.environ)))
         process.start()
+        if kill_when:
+            while process.is_alive() and not kill_when[0].exists():
+                time.sleep(0.0002)
+            kill_after = kill_when[1]
         process.join(kill_after or 600)
         process.kill()
         process.join()

@@ -2,7 +2,9 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from commands import run
 from networks import VARIANTS, gradients, loss_of, random_batch, small_network
+from runs import AUGMENTED, MINI, PLUGIN, lines, logged
 
 from ipslt_fairseq.network.fast.graphs import GraphedTraining
 
@@ -68,3 +70,18 @@ def test_a_replayed_step_never_waits_for_the_gpu():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert gradients(network).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["", "--fp16", "--amp", "--bf16", "--no-cuda-graphs"])
+def test_train_resume_and_generate(data, tmp_path, precision):
+    flags = f"{MINI} {AUGMENTED} {precision} --conv-blocks 1 --ctc-weight 0.3 --lr 5e-3 --fp16-init-scale 8".split()
+    for epochs in (2, 12):
+        limits = ["--max-epoch", epochs, "--save-interval", epochs, "--validate-interval", epochs]
+        log = run("fairseq-train", data, *PLUGIN, *flags, *limits, "--save-dir", tmp_path, "--log-format", "json").stdout
+    assert "Loaded checkpoint" in log and "CUDA enviroments" in log
+    assert logged(log, "valid")[-1]["bleu4"] > 20
+
+    command = ["fairseq-generate", data, *PLUGIN, "--path", tmp_path / "checkpoint_best.pt"]
+    on_cpu = lines(run(*command, "--cpu").stdout, "H")
+    assert lines(run(*command).stdout, "H") == on_cpu
+    assert sum(map(str.__eq__, lines(run(*command, "--fp16").stdout, "H"), on_cpu)) >= 10

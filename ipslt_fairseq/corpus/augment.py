@@ -1,5 +1,6 @@
 """Random changes to a training clip that keep its meaning."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +16,16 @@ class Augmentation:
     channel_mask: float = option(0.0, "blank two blocks, each up to this share of the channels", high=1)
     scale_jitter: float = option(0.0, "scale the clip by up to this share", high=0.9)
     shift_jitter: float = option(0.0, "shift each channel by noise of this standard deviation")
-    noise: float = option(0.0, "x")
-    affine: float = option(0.0, "x")
+    point_jitter: float = option(0.0, "for landmarks: turn, stretch and shear x and y by about this much", high=1)
     subword_sampling: float = option(0.0, "segment the text differently in every epoch; larger is more varied", high=1)
 
-    def raw(self, clip, rng):
-        if self.affine:
-            clip = (clip.reshape(-1, 2) @ (np.eye(2) + rng.normal(0, self.affine, (2, 2))).astype(np.float32)).reshape(clip.shape)
-        return clip
+    def distort(self, clip: np.ndarray, point_size: int, rng: np.random.Generator) -> np.ndarray:
+        """Applies one random linear map to the x and y of every point, before the clip is normalised."""
+        points = clip.reshape(len(clip), -1, point_size).copy()
+        x, y = points[..., 0].copy(), points[..., 1].copy()
+        for axis, (from_x, from_y) in enumerate(rng.normal(0, self.point_jitter, (2, 2)).tolist()):
+            points[..., axis] += from_x * x + from_y * y
+        return points.reshape(clip.shape)
 
     def __call__(self, clip: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """clip: (frames, width), normalised, so that zero is a blank."""
@@ -32,8 +35,6 @@ class Augmentation:
             clip = clip * (1 + rng.uniform(-self.scale_jitter, self.scale_jitter))
         if self.shift_jitter:
             clip = clip + self.shift_jitter * rng.standard_normal(clip.shape[1], np.float32)
-        if self.noise:
-            clip = clip + self.noise * rng.standard_normal(clip.shape, np.float32)
         if self.time_mask:
             clip = clip * _two_gaps(clip.shape[0], self.time_mask, rng)[:, None]
         if self.channel_mask:
@@ -41,12 +42,25 @@ class Augmentation:
         return clip
 
     def retime(self, clip: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Plays each quarter of the cropped clip at a speed of its own."""
+        """Crops the clip, and changes its speed: as a whole, and in each quarter."""
         head, tail = rng.uniform(0, self.time_crop, 2) * (len(clip) - 1)
         knots = np.linspace(head, len(clip) - 1 - tail, 5)
-        durations = np.diff(knots) * rng.uniform(1 - self.time_warp, 1 + self.time_warp, 4)
+        overall, *local = rng.uniform(1 - self.time_warp, 1 + self.time_warp, 5)
+        durations = np.diff(knots) * overall * local
         times = np.concatenate([[0], durations.cumsum()])
         return clip[np.interp(np.arange(round(times[-1]) + 1), times, knots).round().astype(int)]
+
+
+def point_size(clips: Iterable[np.ndarray]) -> int:
+    """How many values each landmark has, or 0 if the width rules landmarks out.
+
+    Neighbouring landmarks move together, so channels that far apart are the most alike.
+    """
+    frames = np.concatenate([clip - clip.mean(0) for clip in clips])
+    frames /= frames.std(0) + 1e-12
+    width = frames.shape[1]
+    sizes = [size for size in (2, 3, 4) if width % size == 0 and width > size]
+    return max(sizes, key=lambda size: (frames[:, size:] * frames[:, :-size]).mean(), default=0)
 
 
 def _two_gaps(size: int, share: float, rng: np.random.Generator) -> np.ndarray:

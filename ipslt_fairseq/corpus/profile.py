@@ -1,16 +1,20 @@
 """What a model remembers of its training corpus: all it needs to read clips and write sentences without it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..errors import InputError
 from .extractor import describe_extractor
 from .store import DataFolder, Split
 from .vocabulary import Vocabulary
 
-NORMALIZATIONS = ("corpus", "whiten", "clip", "center", "none")
+NORMALIZATIONS = ("corpus", "clip", "whiten", "none")
+STATISTICS = ("mean", "scale")
+WHITENING_CLIPS = 2000
+WHITENING_FLOOR = 0.01  # directions that vary less than this share of a channel are mostly noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +33,7 @@ class Profile:
         train = data.split("train")
         longest = max(len(data.vocabulary.encode(text)) for text in sorted(train.texts, key=len)[-100:])
         glosses = sorted({gloss for sentence in train.glosses for gloss in sentence.split()})
-        scale = 1 / data.std
-        if normalization == "whiten":
-            scale = _whitening(train, data.std)
+        scale = _whitening(train, data.std) if normalization == "whiten" else 1 / data.std
         return cls(
             data.vocabulary, data.mean, scale, normalization, data.convention, data.extractor, 2 * longest + 10, glosses
         )
@@ -47,13 +49,14 @@ class Profile:
         if self.normalization == "corpus":
             return (features - self.mean) * self.scale
         centred = features - features.mean(0)
-        if self.normalization == "whiten":
-            return centred @ self.scale
-        centred *= self.scale
-        return centred if self.normalization == "center" else centred / (centred.std(0) + 0.01)
+        if self.normalization == "whiten":  # by torch, as numpy's threads would fight with training's
+            centred = (torch.from_numpy(centred) @ torch.from_numpy(self.scale)).numpy()
+        else:
+            centred *= self.scale
+        return centred / (centred.std(0) + 0.1)
 
     def check_features(self, origin: object, width: int, extractor: dict[str, Any] | None) -> None:
-        if extractor and self.extractor and extractor != self.extractor:
+        if extractor and self.extractor and extractor["fingerprint"] != self.extractor["fingerprint"]:
             raise InputError(
                 f"{origin} was extracted by {describe_extractor(extractor)}, but the model was trained on "
                 f"{describe_extractor(self.extractor)}; extract it with that one"
@@ -83,27 +86,27 @@ class Profile:
         )
 
     def to_plain(self) -> dict[str, Any]:
-        """Values that JSON and `torch.load(weights_only=True)` both take, the vocabulary's bytes apart."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return values | {"vocabulary": self.vocabulary.proto, "mean": self.mean.tolist(), "scale": self.scale.tolist()}
+        """Bytes, tensors and JSON values: what `torch.load(weights_only=True)` takes."""
+        tensors = {name: torch.tensor(getattr(self, name)) for name in STATISTICS}
+        return vars(self) | tensors | {"vocabulary": self.vocabulary.proto}
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "Profile":
-        arrays = {name: np.array(values[name], np.float32) for name in ("mean", "scale")}
+        arrays = {name: values[name].numpy().copy() for name in STATISTICS}
         return cls(**values | arrays | {"vocabulary": Vocabulary(values["vocabulary"])})
 
 
-def _whitening(train: Split, std: np.ndarray, clips: int = 2000, floor: float = float(__import__("os").environ.get("FLOOR", 0.01))) -> np.ndarray:
+def _whitening(train: Split, std: np.ndarray) -> np.ndarray:
     """The matrix that evens out how much a clip varies in each direction, while moving the channels least (ZCA).
 
     Landmarks mostly move together. This brings out their small differences, such as the shape of a hand.
     """
     covariance, frames = np.zeros((len(std), len(std))), 0
-    for index in range(0, len(train), -(-len(train) // clips)):
+    for index in range(0, len(train), -(-len(train) // WHITENING_CLIPS)):
         clip = train.features(index) / std.astype(np.float64)
         clip -= clip.mean(0)
         covariance += clip.T @ clip
         frames += len(clip)
     variances, directions = np.linalg.eigh(covariance / frames)
-    whitening = directions / np.sqrt(variances.clip(0) + floor) @ directions.T
+    whitening = directions / np.sqrt(variances.clip(0) + WHITENING_FLOOR) @ directions.T
     return (whitening / std[:, None]).astype(np.float32)

@@ -132,13 +132,18 @@ def copy_checkpoint(_: Any, source: str, destination: str, overwrite: bool = Fal
 
 def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, **options: Any) -> dict[str, Any]:
     """Explains a bad file, and lets --path name an exported model."""
-    if Path(path).is_file():
-        read_checkpoint(Path(path))
+    if Path(path).is_file() and _is_of_another_task(read_checkpoint(Path(path))):  # as --lm-path is
         return original(path, arg_overrides, **options)
     saved = SavedModel.read(Path(path))
+    if Path(path).is_file():
+        return original(path, arg_overrides, **options)
     cfg = OmegaConf.create({"model": {"_name": "ip_slt", **asdict(saved.config)}, "task": {"_name": "sign_to_text"}})
     weights = {f"network.{name}": value for name, value in saved.weights.items()}
     return {"cfg": cfg, "model": weights, "task_state": task_state(saved.profile)}
+
+
+def _is_of_another_task(state: Any) -> bool:
+    return isinstance(state, dict) and "optimizer_history" in state and "corpus" not in state.get("task_state", {})
 
 
 def resume_or_finetune(original: Any, trainer: Any, filename: str, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Clips and sentences as fairseq batches."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from fairseq.data import Dictionary, FairseqDataset
 from torch import Tensor
 
-from ..corpus.augment import Augmentation
+from ..corpus.augment import Augmentation, point_size
 from ..corpus.profile import Profile
 from ..corpus.store import Split
 from ..corpus.vocabulary import EOS, PAD, UNK, Vocabulary
@@ -82,6 +83,10 @@ class SplitDataset(ClipDataset):
     def can_reuse_epoch_itr_across_epochs(self) -> bool:
         return self.augmentation is None  # training draws new batches, and its workers must learn the epoch
 
+    @cached_property
+    def point_size(self) -> int:
+        return point_size(map(self.split.features, range(min(len(self), 50))))
+
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
@@ -92,17 +97,16 @@ class SplitDataset(ClipDataset):
         return np.argsort(self.sizes * np.random.uniform(0.9, 1.1, len(self)))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        clip = self.profile.normalize(self.split.features(index))
-        text = self.split.texts[index]
-        if self.augmentation is None:
-            tokens = self.profile.vocabulary.encode(text)
+        clip, text, augment = self.split.features(index), self.split.texts[index], self.augmentation
+        if augment is None:
+            clip, tokens = self.profile.normalize(clip), self.profile.vocabulary.encode(text)
         else:
             # No generator lives between calls, so workers, processes and resumed runs all draw the same.
             rng = np.random.default_rng([self.seed, self.epoch, index])
-            if self.augmentation.affine:
-                clip = self.profile.normalize(self.augmentation.raw(self.split.features(index).astype(np.float32), rng))
-            clip = self.augmentation(clip, rng)
-            tokens = self.profile.vocabulary.encode(text, self.augmentation.subword_sampling, int(rng.integers(2**31)))
+            if augment.point_jitter and self.point_size:
+                clip = augment.distort(clip, self.point_size, rng)
+            clip = augment(self.profile.normalize(clip), rng)
+            tokens = self.profile.vocabulary.encode(text, augment.subword_sampling, int(rng.integers(2**31)))
         glosses = [self.gloss_ids.get(gloss, UNK) for gloss in self.split.glosses[index].split()]
         return {"id": index, "clip": clip, "tokens": tokens, "labels": glosses if self.gloss_ids else tokens}
 

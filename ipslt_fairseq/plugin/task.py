@@ -86,6 +86,8 @@ class SignToTextTask(FairseqTask):
         return task_state(self.profile)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "corpus" not in state:
+            raise InputError("--path names a checkpoint of another task; give one trained with --task sign_to_text")
         profile = Profile.from_plain(state["corpus"])
         if self.loaded_profile and not profile.matches(self.loaded_profile):
             raise InputError("the models in --path differ in vocabulary or features, so they cannot decode together")
