@@ -1,0 +1,154 @@
+"""The data folder: memory-mapped features, their text and statistics, and the vocabulary (see docs/data.md)."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .vocabulary import FIRST_BYTE, Vocabulary
+
+FORMAT = 1
+INDEX_FILE = "ipslt-data.json"
+DTYPE = np.dtype("<f4")
+
+
+class DataFolder:
+    """Opening one checks all its files, except that a clip's values are checked when they are read."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).absolute()
+        index = _read_index(self.path)
+        for name, expected in index["files"].items():
+            if not (self.path / name).is_file():
+                raise InputError(f"{self.path / name} is missing; restore it, or run `ipslt binarize` again")
+            if _signature(self.path / name) != expected:
+                raise _damaged(self.path / name)
+        self.width: int = index["width"]
+        self.convention: str = index["convention"]
+        self.extractor: dict | None = index["extractor"]
+        self.splits: list[str] = index["splits"]
+        self.vocabulary = Vocabulary((self.path / "sentencepiece.model").read_bytes())
+        self.mean, self.std = np.fromfile(self.path / "statistics.f32", DTYPE).reshape(2, self.width)
+
+    def split(self, name: str) -> "Split":
+        if name not in self.splits:
+            raise InputError(f"{self.path} has no split {name!r}; it has {', '.join(self.splits)}")
+        return Split(self.path, name, self.width)
+
+
+class Split:
+    """Clips in manifest order."""
+
+    def __init__(self, folder: Path, name: str, width: int) -> None:
+        self.name, self.width = name, width
+        self._file = folder / f"{name}.bin"
+        columns = json.loads((folder / f"{name}.json").read_bytes())
+        self.ids: list[str] = columns["id"]
+        self.texts: list[str] = columns["text"]
+        self.glosses: list[str] = columns["gloss"]
+        self.signers: list[str] = columns["signer"]
+        self.lengths = np.array(columns["frames"], np.int64)
+        self._ends = self.lengths.cumsum()
+        self._checksums = columns["checksum"]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __reduce__(self) -> tuple:
+        return Split, (self._file.parent, self.name, self.width)
+
+    def features(self, index: int) -> np.ndarray:
+        """Frames x width, as they were given: not normalised, and read-only."""
+        end = self._ends[index]
+        features = self._frames[end - self.lengths[index] : end]
+        if checksum(features) != self._checksums[index]:
+            raise _damaged(self._file)
+        return features
+
+    @cached_property
+    def _frames(self) -> np.ndarray:
+        return np.asarray(np.memmap(self._file, DTYPE, "r")).reshape(-1, self.width)
+
+
+class SplitWriter:
+    def __init__(self, folder: Path, name: str) -> None:
+        self._file = folder / f"{name}.bin"
+        self._columns: dict[str, list] = {key: [] for key in ("id", "text", "gloss", "signer", "frames", "checksum")}
+
+    def __enter__(self) -> "SplitWriter":
+        self._stream = self._file.open("wb")
+        return self
+
+    def add(self, features: np.ndarray, id: str, text: str, gloss: str, signer: str) -> None:
+        self._stream.write(features.astype(DTYPE, copy=False).data)
+        values = (id, text, gloss, signer, len(features), checksum(features))
+        for column, value in zip(self._columns.values(), values, strict=True):
+            column.append(value)
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+        self._file.with_suffix(".json").write_text(json.dumps(self._columns, ensure_ascii=False), "utf-8")
+
+
+def finish_folder(
+    folder: Path,
+    splits: Iterable[str],
+    vocabulary: Vocabulary,
+    mean: np.ndarray,
+    std: np.ndarray,
+    convention: str,
+    extractor: dict | None,
+) -> None:
+    """Adds everything but the splits, which have been written."""
+    (folder / "sentencepiece.model").write_bytes(vocabulary.proto)
+    (folder / "dict.txt").write_text("".join(f"{piece} 1\n" for piece in vocabulary.pieces[FIRST_BYTE:]), "utf-8")
+    (folder / "statistics.f32").write_bytes(np.array([mean, std], DTYPE).tobytes())
+    index = {
+        "format": FORMAT,
+        "width": len(mean),
+        "convention": convention,
+        "extractor": extractor,
+        "splits": list(splits),
+        "files": {file.name: _signature(file) for file in sorted(folder.iterdir())},
+    }
+    (folder / INDEX_FILE).write_text(json.dumps({**index, "crc32": _crc32(index)}, indent=2))
+
+
+def checksum(features: np.ndarray) -> int:
+    """The sum of the values' bits, which unlike a CRC costs next to nothing beside reading them."""
+    return int(features.view(np.uint32).sum(dtype=np.uint32))
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
+    path = folder / INDEX_FILE
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; give one that `ipslt binarize` made")
+    if not path.is_file():
+        raise InputError(f"{path} is missing; give a folder that `ipslt binarize` made")
+    try:
+        index = json.loads(path.read_bytes())
+        newer, intact = index["format"] > FORMAT, index.pop("crc32", None) == _crc32(index)
+    except (ValueError, KeyError, TypeError):
+        raise _damaged(path) from None
+    if newer:
+        raise InputError(f"{path} is of format {index['format']}, newer than this ipslt's {FORMAT}; upgrade ipslt")
+    if not intact:
+        raise _damaged(path)
+    return index
+
+
+def _signature(file: Path) -> dict[str, int]:
+    return {"bytes": file.stat().st_size} if file.suffix == ".bin" else {"crc32": zlib.crc32(file.read_bytes())}
+
+
+def _crc32(index: dict) -> int:
+    return zlib.crc32(json.dumps(index, sort_keys=True).encode())
+
+
+def _damaged(file: Path) -> InputError:
+    return InputError(f"{file} is damaged or cut short; restore it, or run `ipslt binarize` again")
