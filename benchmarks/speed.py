@@ -103,7 +103,10 @@ def measure(row: Row, device: str, repeats: int) -> str:
 
     times = results[1:, ..., 0].amin(0).mean(0) * 1000 / (row.clips if row.job == "decode" else 1)
     memory = results[..., 1].amax((0, 1))
-    cells = [f"{system} {kind} {ms:.4g} ms ({times[0] / ms:.2f}x)" for (system, kind), ms in zip(entrants, times, strict=True)]
+    cells = [
+        f"{system} {kind} {ms:.4g} ms ({times[0] / ms:.2f}x)"
+        for (system, kind), ms in zip(entrants, times, strict=True)
+    ]
     if row.job == "train":
         cells.append(f"memory {memory[0]:.0f} MB against {memory[1]:.0f} MB ({memory[1] / memory[0]:.0%})")
     return " | ".join([str(row), *cells])

@@ -30,7 +30,9 @@ def sinusoids(length: int, width: int) -> Tensor:
 class StockRefinementLayer(TransformerEncoderLayerBase):
     def __init__(self, cfg: TransformerConfig) -> None:
         super().__init__(cfg)
-        self.cross_attn = MultiheadAttention(self.embed_dim, cfg.encoder.attention_heads, encoder_decoder_attention=True)
+        self.cross_attn = MultiheadAttention(
+            self.embed_dim, cfg.encoder.attention_heads, encoder_decoder_attention=True
+        )
 
     def forward(self, x: Tensor, prototype: Tensor, padding: Tensor, beta: float, drop_net: bool) -> Tensor:
         own, _ = self.self_attn(x, x, x, key_padding_mask=padding, need_weights=False)

@@ -118,7 +118,9 @@ def _decoding(cfg: Namespace, task: FairseqTask, model: torch.nn.Module, device:
     def step(batch: dict) -> object:
         batch = utils.move_to_cuda(batch) if device == "cuda" else batch
         inputs = batch["net_input"]
-        return task.inference_step(generator, [model], {"net_input": inputs | {"src_tokens": inputs["src_tokens"].to(dtype)}})
+        return task.inference_step(
+            generator, [model], {"net_input": inputs | {"src_tokens": inputs["src_tokens"].to(dtype)}}
+        )
 
     return step
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .corpus.features import as_features, find_clips
+from .corpus.features import as_features, feature_files, find_clips
 from .corpus.profile import Profile
 from .errors import InputError
 from .video.inputs import Video, find_videos, is_video
@@ -56,11 +56,12 @@ class ClipReader:
         return self.profile.normalize(features)
 
     def _in_path(self, path: Path) -> Iterator[Clip]:
-        sources = [] if path.is_file() and is_video(path) else find_clips([path])
+        has_features = any(feature_files(path)) if path.is_dir() else not is_video(path)
+        sources = find_clips([path]) if has_features else []
         yield from (Clip(source.id, source.origin, source.read, source.extractor) for source in sources)
         # Beside poses or features, videos are only their raw material, unless the model reads videos.
         if not sources or (path.is_dir() and self.profile.extractor):
-            known = {source.id for source in sources}
+            known = {Path(source.id).name for source in sources}
             videos = [video for video in find_videos([path]) if video.id not in known]
             if not sources and not videos:
                 raise InputError(f"{path} holds no features, poses or videos; check the path")

@@ -71,7 +71,9 @@ def average(paths: Sequence[Path]) -> SavedModel:
         if not other.profile.matches(first.profile):
             differences.append("vocabulary or features")
         if differences:
-            raise InputError(f"{path} and {paths[0]} differ in {', '.join(differences)}; average checkpoints of one run")
+            raise InputError(
+                f"{path} and {paths[0]} differ in {', '.join(differences)}; average checkpoints of one run"
+            )
         for name, value in other.inference_weights().items():
             totals[name] += value
     return replace(first, weights={name: (total / len(paths)).float() for name, total in totals.items()})

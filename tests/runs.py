@@ -37,7 +37,9 @@ def lines(output, kind):
 def logged(output, split):
     """The statistics logged at the end of each epoch or validation."""
     records = re.findall(rf"\| {split} \| (\{{.*\}})", output)
-    return [{key.removeprefix(f"{split}_"): float(value) for key, value in json.loads(each).items()} for each in records]
+    return [
+        {key.removeprefix(f"{split}_"): float(value) for key, value in json.loads(each).items()} for each in records
+    ]
 
 
 def weights(checkpoint):

@@ -77,7 +77,9 @@ def test_train_resume_and_generate(data, tmp_path, precision):
     flags = f"{MINI} {AUGMENTED} {precision} --conv-blocks 1 --ctc-weight 0.3 --lr 5e-3 --fp16-init-scale 8".split()
     for epochs in (2, 12):
         limits = ["--max-epoch", epochs, "--save-interval", epochs, "--validate-interval", epochs]
-        log = run("fairseq-train", data, *PLUGIN, *flags, *limits, "--save-dir", tmp_path, "--log-format", "json").stdout
+        log = run(
+            "fairseq-train", data, *PLUGIN, *flags, *limits, "--save-dir", tmp_path, "--log-format", "json"
+        ).stdout
     assert "Loaded checkpoint" in log and "CUDA enviroments" in log
     assert logged(log, "valid")[-1]["bleu4"] > 20
 

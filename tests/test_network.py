@@ -62,7 +62,10 @@ def test_neither_loss_nor_gradients_depend_on_the_batching(variant, frames):
 def test_drop_net_runs_one_branch_at_the_stated_rate(beta):
     network = small_network(fusion_beta=beta, refine_iterations=50, encoder_layers=1)
     features, lengths, *_ = random_batch((2,), (1,))
-    own, cross = zip(*((calls_of(each.self_attention), calls_of(each.cross_attention)) for each in network.encoder2[0].layers), strict=True)
+    own, cross = zip(
+        *((calls_of(each.self_attention), calls_of(each.cross_attention)) for each in network.encoder2[0].layers),
+        strict=True,
+    )
     with torch.no_grad():
         for _ in range(10):
             network.prototypes(features, lengths)
@@ -101,7 +104,9 @@ def test_smoothing_temperature_and_summed_kl_match_torchs_formulas():
     targets = random_batch()[-1]
     logits = random_logits(targets)
     config = LossConfig(distill_weight=2, distill_reduction="sum", distill_temperature=3, label_smoothing=0.2)
-    expected = sum(F.cross_entropy(logits[k], targets[targets != PAD], reduction="sum", label_smoothing=0.2) for k in (0, 3))
+    expected = sum(
+        F.cross_entropy(logits[k], targets[targets != PAD], reduction="sum", label_smoothing=0.2) for k in (0, 3)
+    )
     for k in (1, 2):
         expected += 2 * 9 * F.kl_div((logits[k] / 3).log_softmax(1), (logits[3] / 3).softmax(1), reduction="sum")
     torch.testing.assert_close(translation_losses(logits, targets, config)["loss"], expected)

@@ -42,7 +42,9 @@ def test_an_ablation_writes_its_table_and_plot_and_resumes(data, tmp_path):
     assert (tmp_path / "baseline" / "seed1" / "train.log").read_text() == finished
     assert (tmp_path / "valid.png").read_bytes().startswith(b"\x89PNG")
     _, mean, _, seeds, _, p_value, by_iteration = table.splitlines()[-1].strip("| ").split(" | ")
-    assert f"chrF {seeds.split()[1]}" in generate(data, tmp_path / "two" / "seed2" / "checkpoint_best.pt", "--gen-subset valid")
+    assert f"chrF {seeds.split()[1]}" in generate(
+        data, tmp_path / "two" / "seed2" / "checkpoint_best.pt", "--gen-subset valid"
+    )
     assert float(mean) == pytest.approx(np.array(seeds.split(), float).mean(), abs=0.01)
     assert by_iteration.split()[1:] == [mean] and 0 < float(p_value) <= 1
     assert "other flags" in error_of(*command, "--variants", "two=--refine-iterations 3")

@@ -42,10 +42,15 @@ def test_validation_generate_validate_and_score_agree_to_the_digit(data, trainin
     (tmp_path / "hyp").write_text("\n".join(lines(output, "H")) + "\n")
     (tmp_path / "ref").write_text("\n".join(DataFolder(data).split("valid").texts) + "\n")
     scores = json.loads(run("ipslt", "score", tmp_path / "hyp", tmp_path / "ref", "--json").stdout)
-    validated = run("fairseq-validate", data, *PLUGIN, "--path", checkpoint, "--batch-size", 5, "--log-format", "json", "--cpu")
+    validated = run(
+        "fairseq-validate", data, *PLUGIN, "--path", checkpoint, "--batch-size", 5, "--log-format", "json", "--cpu"
+    )
 
     assert 10 < scores["bleu4"] < 100
-    assert run("ipslt", "score", tmp_path / "hyp", tmp_path / "ref").stdout.split()[:14] == output.split("beam=3:")[1].split()[:14]
+    assert (
+        run("ipslt", "score", tmp_path / "hyp", tmp_path / "ref").stdout.split()[:14]
+        == output.split("beam=3:")[1].split()[:14]
+    )
     for other in (during_training, logged(validated.stdout, "valid")[-1]):
         assert [other[name] for name in METRICS] == [round(scores[name], 2) for name in METRICS]
     assert logged(validated.stdout, "valid")[-1]["loss"] == pytest.approx(during_training["loss"], abs=0.001)
@@ -94,7 +99,9 @@ def test_the_best_checkpoint_is_chosen_in_the_metrics_own_direction(data, tmp_pa
 
 
 def test_clips_shorter_than_their_glosses_are_counted_and_longer_than_a_batch_are_kept(tmp_path):
-    data = binarize(write_corpus(tmp_path, ["a b", "b c", "c a"], "A B C D", frames=3), tmp_path / "data", splits=["train"])
+    data = binarize(
+        write_corpus(tmp_path, ["a b", "b c", "c a"], "A B C D", frames=3), tmp_path / "data", splits=["train"]
+    )
     (epoch,) = logged(train(data, tmp_path, "--ctc-weight 1 --max-epoch 1 --max-tokens 2").stdout, "train")
     assert epoch["ctc_too_short"] == epoch["num_updates"] == 3
     assert np.isfinite(epoch["loss"])
@@ -102,9 +109,24 @@ def test_clips_shorter_than_their_glosses_are_counted_and_longer_than_a_batch_ar
 
 @pytest.mark.parametrize(("arch", "preset"), [("ip_slt", NetworkConfig), ("ip_slt_tiny", TinyConfig)])
 def test_a_preset_and_one_override_build_exactly_that_network(data, tmp_path, arch, preset):
-    run("fairseq-train", data, *PLUGIN, "--arch", arch, "--ffn-dim", 8, "--max-update", 1, "--disable-validation", "--save-dir", tmp_path)
+    run(
+        "fairseq-train",
+        data,
+        *PLUGIN,
+        "--arch",
+        arch,
+        "--ffn-dim",
+        8,
+        "--max-update",
+        1,
+        "--disable-validation",
+        "--save-dir",
+        tmp_path,
+    )
     assert asdict(SavedModel.read(tmp_path / "checkpoint_last.pt").config) == asdict(preset(ffn_dim=8))
-    assert torch.load(tmp_path / "checkpoint_last.pt")["cfg"]["optimization"]["lr"] == [5e-5 if arch == "ip_slt" else 1e-3]
+    assert torch.load(tmp_path / "checkpoint_last.pt")["cfg"]["optimization"]["lr"] == [
+        5e-5 if arch == "ip_slt" else 1e-3
+    ]
 
 
 CHANGES = """
@@ -112,8 +134,8 @@ CHANGES = """
 --dropout 0.3; --pre-norm; --refine-iterations 0; --unshared-iterations; --fusion features; --fusion time;
 --fusion-beta 1; --no-drop-net; --conv-blocks 2; --conv-kernel 3; --ctc-weight 0.5; --distill-weight 0;
 --distill-reduction sum; --distill-temperature 2; --no-detach-teacher; --label-smoothing 0.2; --time-warp 0.3;
---point-jitter 0.2; --time-crop 0.2; --time-mask 0.3; --channel-mask 0.3; --scale-jitter 0.3; --shift-jitter 0.3; --subword-sampling 0.5;
---normalize none; --normalize whiten; --normalize clip; --bf16
+--point-jitter 0.2; --time-crop 0.2; --time-mask 0.3; --channel-mask 0.3; --scale-jitter 0.3; --shift-jitter 0.3;
+--subword-sampling 0.5; --normalize none; --normalize whiten; --normalize clip; --bf16
 """
 
 
@@ -206,7 +228,10 @@ def test_fine_tuning_keeps_what_fits_and_says_what_was_reset(request, data, tmp_
     assert re.search(r"reset: the embeddings of [1-9]\d* of \d+ pieces", log)
     name = "encoder2.0.layers.0.cross_attention.query.weight"
     torch.testing.assert_close(after.weights[name], before.weights[name])
-    rows = [each.weights["decoder2.vocabulary.weight"][each.profile.vocabulary.pieces.index("▁child")] for each in (before, after)]
+    rows = [
+        each.weights["decoder2.vocabulary.weight"][each.profile.vocabulary.pieces.index("▁child")]
+        for each in (before, after)
+    ]
     torch.testing.assert_close(*rows)
 
 
@@ -239,6 +264,9 @@ def test_a_checkpoint_that_is_cut_short_or_would_run_code_is_refused(data, check
     torch.save(torch.load(checkpoint) | {"args": Bomb(tmp_path / "ran")}, tmp_path / "code.pt")
     torch.save(weights(checkpoint), tmp_path / "bare.pt")
     for name in ("short.pt", "code.pt", "bare.pt", "absent.pt"):
-        for command in (generate_command(data, tmp_path / name), ["ipslt", "export", tmp_path / name, "--out", tmp_path / "m"]):
+        for command in (
+            generate_command(data, tmp_path / name),
+            ["ipslt", "export", tmp_path / name, "--out", tmp_path / "m"],
+        ):
             assert name in error_of(*command).splitlines()[-1]
     assert not (tmp_path / "ran").exists()

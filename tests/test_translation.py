@@ -54,7 +54,9 @@ def test_export_averages_checkpoints_and_refuses_unlike_ones(data, checkpoint, t
     same, other = (tmp_path / name / "checkpoint_last.pt" for name in ("same", "other"))
     run("ipslt", "export", checkpoint, same, "--out", tmp_path / "model")
     for name, value in SavedModel.read(tmp_path / "model").weights.items():
-        torch.testing.assert_close(value, (weights(checkpoint)[f"network.{name}"] + weights(same)[f"network.{name}"]) / 2)
+        torch.testing.assert_close(
+            value, (weights(checkpoint)[f"network.{name}"] + weights(same)[f"network.{name}"]) / 2
+        )
     assert "--conv-blocks" in error_of("ipslt", "export", checkpoint, other, "--out", tmp_path / "mixed")
     assert "--overwrite" in error_of("ipslt", "export", checkpoint, "--out", tmp_path / "model")
     assert "not made by this command" in error_of("ipslt", "export", checkpoint, "--out", data, "--overwrite")
@@ -76,10 +78,16 @@ def test_a_moved_model_translates_after_its_data_is_deleted(corpus, clips, tmp_p
 def test_results_carry_ids_in_input_order(model, clips, generated, tmp_path):
     expected = dict(zip(clips, lines(generated, "H"), strict=True))
     (tmp_path / "folder").mkdir()
-    for name, path in (("test0007", "test0007.npy"), ("test0002", "folder/test0002.npy"), ("test0004", "folder/test0004.npy")):
+    for name, path in (
+        ("test0007", "test0007.npy"),
+        ("test0002", "folder/test0002.npy"),
+        ("test0004", "folder/test0004.npy"),
+    ):
         np.save(tmp_path / path, clips[name])
     torch.save(torch.tensor(clips["test0000"]), tmp_path / "test0000.pt")
-    rows = translate(model, tmp_path / "test0007.npy", tmp_path / "folder", tmp_path / "test0000.pt", tmp_path / "test0007.npy")
+    rows = translate(
+        model, tmp_path / "test0007.npy", tmp_path / "folder", tmp_path / "test0000.pt", tmp_path / "test0007.npy"
+    )
     assert rows == [[name, expected[name]] for name in ("test0007", "test0002", "test0004", "test0000", "test0007")]
 
 
@@ -104,7 +112,9 @@ def test_the_search_scores_as_teacher_forcing_does(data, checkpoint, generated):
     pairs = zip(lines(generated, "H"), lines(generated, "T"), lines(generated, "P"), lines(forced, "P"), strict=True)
     compared = 0
     for hypothesis, reference, searched, taught in pairs:
-        shared = next((n for n, (a, b) in enumerate(zip(hypothesis.split(), reference.split(), strict=False)) if a != b), 5)
+        shared = next(
+            (n for n, (a, b) in enumerate(zip(hypothesis.split(), reference.split(), strict=False)) if a != b), 5
+        )
         assert np.allclose(*(np.array(each.split()[:shared], float) for each in (searched, taught)), atol=2e-4)
         compared += shared
     assert compared > 25
@@ -121,7 +131,9 @@ def test_nbest_iterations_and_json_lines(corpus, data, model, generated):
     assert lines(first, "P") != lines(generated, "P")
     assert [row[1] for row in translate(model, corpus / "test.npz", "--show-iterations")] == lines(first, "H")
     assert [row[1] for row in translate(model, corpus / "test.npz", "--refine-iterations", 1)] == lines(first, "H")
-    assert "it can run 1 to 3, not 4" in error_of("ipslt", "translate", model, corpus / "test.npz", "--refine-iterations", 4)
+    assert "it can run 1 to 3, not 4" in error_of(
+        "ipslt", "translate", model, corpus / "test.npz", "--refine-iterations", 4
+    )
 
 
 def test_int8_changes_scores_a_little_and_agrees_between_routes(corpus, data, model, generated):
@@ -132,7 +144,8 @@ def test_int8_changes_scores_a_little_and_agrees_between_routes(corpus, data, mo
 
 
 @pytest.mark.parametrize(
-    "flags", ["--sampling --nbest 3", "--no-repeat-ngram-size 2 --nbest 3", "--beam 3 --diverse-beam-groups 3 --nbest 3"]
+    "flags",
+    ["--sampling --nbest 3", "--no-repeat-ngram-size 2 --nbest 3", "--beam 3 --diverse-beam-groups 3 --nbest 3"],
 )
 def test_fairseqs_other_searches_work(data, checkpoint, flags):
     assert len(lines(generate(data, checkpoint, flags), "H")) == 3 * 12
@@ -221,7 +234,9 @@ assert not logging.root.handlers and logging.root.level == logging.WARNING
 def test_the_report_is_one_offline_page_with_users_text_escaped(corpus, model, generated, tmp_path):
     copy = shutil.copytree(corpus, tmp_path / "corpus")
     manifest = (copy / "dev.tsv").read_text()
-    (copy / "dev.tsv").write_text(manifest.replace("signer1", "<i>甲</i>").replace("\tthe ", "\t<script>你好</script> "))
+    (copy / "dev.tsv").write_text(
+        manifest.replace("signer1", "<i>甲</i>").replace("\tthe ", "\t<script>你好</script> ")
+    )
     data = binarize(copy, tmp_path / "data")
     run("ipslt", "report", model, data, "--out", tmp_path / "valid.html")
     page = (tmp_path / "valid.html").read_text()

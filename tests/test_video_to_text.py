@@ -16,7 +16,9 @@ def test_a_moved_model_gives_back_the_sentences_of_its_twenty_videos(real_data, 
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     torch.manual_seed(0)
-    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[16, 48], depths=[1, 1])).save_pretrained(tmp_path / "backbone")
+    ResNetModel(ResNetConfig(embedding_size=8, hidden_sizes=[16, 48], depths=[1, 1])).save_pretrained(
+        tmp_path / "backbone"
+    )
     ConvNextImageProcessorPil(size={"shortest_edge": 48}).save_pretrained(tmp_path / "backbone")
 
     videos, sentences = sorted((real_data / "phoenix" / "videos").glob("*.mp4"), reverse=True), {}

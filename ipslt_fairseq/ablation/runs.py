@@ -31,7 +31,9 @@ class Run:
         digest = hashlib.sha256(recipe.read_bytes() + corpus).hexdigest()
         settings, record = {"flags": list(self.flags), "recipe and data": digest}, self.folder / "settings.json"
         if record.exists() and json.loads(record.read_text()) != settings:
-            raise InputError(f"{self.folder} was run with other flags, recipe or data; delete it or choose another --out")
+            raise InputError(
+                f"{self.folder} was run with other flags, recipe or data; delete it or choose another --out"
+            )
         _write_json(record, settings)
 
     def train(self, recipe: Path, data: DataFolder, threads: int) -> "Run":

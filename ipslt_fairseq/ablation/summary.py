@@ -18,7 +18,9 @@ class Row:
     p_value: float | None
 
 
-def compare(sentences: dict[str, list[list[list[str]]]], references: list[str], convention: str, metric: str) -> list[Row]:
+def compare(
+    sentences: dict[str, list[list[list[str]]]], references: list[str], convention: str, metric: str
+) -> list[Row]:
     """sentences: variant -> seed -> iteration -> clip."""
     finals = {variant: [stages[-1] for stages in seeds] for variant, seeds in sentences.items()}
     baseline = next(iter(finals.values()))

@@ -4,6 +4,7 @@ They import torch and fairseq inside `run`, so that `--help`, `score` and `inspe
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # sentences are printed whole, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     with plain_errors():
         args.run(args)
 

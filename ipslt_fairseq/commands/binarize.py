@@ -1,13 +1,14 @@
 """Turn manifests and features into a data folder for training."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..scoring import CONVENTIONS
-from . import at_least
+from . import at_least, plain_errors
 from .inspect import summarise
 
 if TYPE_CHECKING:
@@ -47,6 +48,17 @@ def run(args: argparse.Namespace) -> None:
 
     manifests = {name: path for name, path in (("train", args.train), ("valid", args.dev), ("test", args.test)) if path}
     write_folder({name: read_manifest(path) for name, path in manifests.items()}, args)
+
+
+def run_for_corpus(description: str, read_splits: Callable[[Path], "Splits"], **defaults: str) -> None:
+    """The command line of a script in preprocess/, whose `read_splits` takes the corpus's download."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("download", type=Path, help="the folder of the official download, or that of its annotations")
+    add_folder_arguments(parser)
+    parser.set_defaults(**defaults)
+    args = parser.parse_args()
+    with plain_errors():
+        write_folder(read_splits(args.download), args)
 
 
 def write_folder(splits: "Splits", args: argparse.Namespace) -> None:

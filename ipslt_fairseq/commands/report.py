@@ -24,7 +24,9 @@ def run(args: Namespace) -> None:
         raise InputError(f"--out {args.out} must end in .html")
     data = DataFolder(args.data)
     with_text = (name for name in ("valid", "test", "train") if name in data.splits and any(data.split(name).texts))
-    page = render(load(args.model, device="cpu" if args.cpu else None), args.model.name, data, args.split or next(with_text))
+    page = render(
+        load(args.model, device="cpu" if args.cpu else None), args.model.name, data, args.split or next(with_text)
+    )
     with new_file(args.out) as draft:
         draft.write_text(page, "utf-8")
     print(f"wrote {args.out}")

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..atomic import new_folder
 from ..errors import InputError
+from ..scoring import guess_convention
 from .extractor import describe_extractor
 from .features import Source, find_clips
 from .manifests import Row
@@ -22,7 +23,6 @@ from .store import INDEX_FILE, SplitWriter, finish_folder
 from .vocabulary import learn_vocabulary
 
 _PHOENIX_ID = re.compile(r"\d\d[A-Za-z]+_20\d\d_[A-Za-z]+_(heute|tagesschau)")
-_CHINESE_OR_JAPANESE = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 _WIDTH_SAMPLE = 15
 
 Splits = dict[str, list[Row]]
@@ -102,7 +102,7 @@ def _check_repeats(rows: list[Row]) -> None:
     """Twice in a split is a slip, and in two splits it is a leak. Two spellings of an id are the same clip."""
     first: dict[str, Row] = {}
     for row in rows:
-        for key in filter(None, (row.id, row.source and row.source.origin)):
+        for key in filter(None, (row.id, row.source.origin if row.source else "")):
             if (earlier := first.setdefault(key, row)) is not row:
                 row.problem = f"clip {row.id} is already listed in {earlier.origin}; keep one of the two"
 
@@ -139,7 +139,9 @@ def _read_clips(name: str, rows: list[Row], width: int) -> Iterator[tuple[Row, n
         if features.shape[1] == width:
             yield row, features
         else:
-            row.problem = f"{row.source.origin} has width {features.shape[1]}, the others {width}; extract it as they were"
+            row.problem = (
+                f"{row.source.origin} has width {features.shape[1]}, the others {width}; extract it as they were"
+            )
 
 
 def _report_problems(splits: Splits, notes: list[str], skip: bool) -> None:
@@ -157,10 +159,8 @@ def _report_problems(splits: Splits, notes: list[str], skip: bool) -> None:
 
 
 def _convention_for(train: list[Row]) -> str:
-    text = "".join(row.text for row in train)
-    if 2 * len(_CHINESE_OR_JAPANESE.findall(text)) > sum(map(str.isalpha, text)):
-        return "csl"
-    return "phoenix" if all(_PHOENIX_ID.search(row.id) for row in train) else "sacrebleu"
+    is_phoenix = all(_PHOENIX_ID.search(row.id) for row in train)  # whose own text gives no hint
+    return "phoenix" if is_phoenix else guess_convention([row.text for row in train])
 
 
 def _sound(rows: list[Row]) -> list[Row]:

@@ -17,7 +17,7 @@ from .extractor import read_extractor
 from .formats import READERS, Archive, is_feature_file, open_features
 from .poses import read_keypoints
 
-__all__ = ["MAX_FRAMES", "MAX_WIDTH", "Source", "as_features", "find_clips", "holds_features"]
+__all__ = ["MAX_FRAMES", "MAX_WIDTH", "Source", "as_features", "feature_files", "find_clips", "holds_features"]
 
 # Under these names a mapping holds one clip's features. Any other name is a clip's id.
 FEATURE_KEYS = ("sign", "features", "feature", "feats", "feat", "embeddings", "keypoints", "keypoint", "pose", "poses")
@@ -39,7 +39,9 @@ class Source:
             return as_features(_features_in(self.load()), self.origin)
 
 
-def find_clips(paths: Sequence[Path], expected: Container[str] = (), unreadable: list[str] | None = None) -> list[Source]:
+def find_clips(
+    paths: Sequence[Path], expected: Container[str] = (), unreadable: list[str] | None = None
+) -> list[Source]:
     """The clips of `paths`, in order. A file of one clip gives it its name, with the subfolders that it lies in.
 
     A file named after an `expected` clip is not opened until it is read. A folder's files that cannot be opened
@@ -68,7 +70,7 @@ def find_clips(paths: Sequence[Path], expected: Container[str] = (), unreadable:
     for path in map(Path, paths):
         path.stat()
         found = [] if path.is_dir() else clips_of(path, path.name)
-        for file, name in _feature_files(path) if path.is_dir() else ():
+        for file, name in feature_files(path) if path.is_dir() else ():
             try:
                 found += clips_of(file, name)
             except InputError as error:
@@ -86,7 +88,7 @@ def holds_features(record: Mapping) -> bool:
     return any(key in record for key in FEATURE_KEYS)
 
 
-def _feature_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:
+def feature_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:
     """Each file with its name from the top folder. Links are followed, except in circles."""
     if (real := folder.resolve()) in above:
         return
@@ -94,7 +96,7 @@ def _feature_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ())
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
-            yield from _feature_files(folder / entry.name, f"{prefix}{entry.name}/", (*above, real))
+            yield from feature_files(folder / entry.name, f"{prefix}{entry.name}/", (*above, real))
         elif is_feature_file(file := folder / entry.name):
             yield file, prefix + entry.name
 

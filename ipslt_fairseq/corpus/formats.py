@@ -12,7 +12,7 @@ from .arrays import Unusable, clip_shape
 from .pickles import is_pickle, load_pickle, unpickle
 from .poses import read_pose_file
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v", ".wmv")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".flv")
 _MAYBE_PICKLES = (".train", ".dev", ".val", ".valid", ".test", ".gz", ".gzip")  # as SignJoey and SLRT name theirs
 
 

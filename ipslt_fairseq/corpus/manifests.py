@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from .arrays import Unusable, reading
 from .columns import fields_of, find_columns
 from .features import Source, holds_features
@@ -48,6 +49,14 @@ def read_manifest(path: Path) -> list[Row]:
         if not rows:
             raise Unusable("lists no clips; give it one row for each")
         return rows
+
+
+def find_file(download: Path, name: str) -> Path:
+    """The highest file of that name in a download. Deeper than a few folders there are only frames, by the million."""
+    for depth in range(5):
+        if found := sorted(download.glob("*/" * depth + name)):
+            return found[0]
+    raise InputError(f"{download} holds no {name}; give the folder of the official download")
 
 
 def _row(origin: str, record: Any) -> Row:

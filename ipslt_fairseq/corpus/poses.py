@@ -22,7 +22,9 @@ def read_pose_file(path: Path) -> np.ndarray:
     names = [(part.name, point) for part in pose.header.components for point in part.points]
     # MediaPipe repeats the body in metres, which cannot share a centre and a scale with pixels.
     kept = [index for index, (part, _) in enumerate(names) if part != "POSE_WORLD_LANDMARKS"]
-    shoulders = [at for at, index in enumerate(kept) if re.fullmatch(r"(?i)(l|r|left|right)_?shoulder", names[index][1])]
+    shoulders = [
+        at for at, index in enumerate(kept) if re.fullmatch(r"(?i)(l|r|left|right)_?shoulder", names[index][1])
+    ]
     seen = pose.body.confidence[:, :, kept] > 0  # frames x people x points
     person = seen.sum(axis=(0, 2)).argmax()
     return _normalise(np.asarray(pose.body.data)[:, person][:, kept], seen[:, person], shoulders[:2])

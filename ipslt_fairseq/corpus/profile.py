@@ -92,8 +92,8 @@ class Profile:
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "Profile":
-        arrays = {name: values[name].numpy().copy() for name in STATISTICS}
-        return cls(**values | arrays | {"vocabulary": Vocabulary(values["vocabulary"])})
+        arrays: dict[str, Any] = {name: values[name].numpy().copy() for name in STATISTICS}
+        return cls(**{**values, **arrays, "vocabulary": Vocabulary(values["vocabulary"])})
 
 
 def _whitening(train: Split, std: np.ndarray) -> np.ndarray:

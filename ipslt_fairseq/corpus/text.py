@@ -2,17 +2,12 @@
 
 from pathlib import Path
 
-from ..errors import InputError
-
 
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or a Windows code page, without its byte-order mark."""
-    from charset_normalizer import from_path
+    from bs4.dammit import UnicodeDammit  # takes valid UTF-8 for what it is, and has charset-normalizer guess the rest
 
-    match = from_path(path).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file; save it as UTF-8 text")
-    return str(match)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"]).unicode_markup or ""
 
 
 def one_line(text: str) -> str:

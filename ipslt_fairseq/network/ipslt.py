@@ -44,7 +44,9 @@ class IPSLT(nn.Module):
         for name, module in self.named_modules():
             _initialise(name, module)
 
-    def prototypes(self, features: Tensor, lengths: Tensor, iterations: int | None = None) -> tuple[list[Tensor], Layout]:
+    def prototypes(
+        self, features: Tensor, lengths: Tensor, iterations: int | None = None
+    ) -> tuple[list[Tensor], Layout]:
         """E^0 to E^K, or to E^iterations, of features (B, frames, width)."""
         iterations = self.checked_iterations(iterations)
         inputs, layout = self.frontend(features, lengths)

@@ -77,7 +77,13 @@ def ctc_loss(logits: Tensor, steps: Tensor, labels: Tensor) -> tuple[Tensor, Ten
     passes = len(logits)
     log_probs = _log_softmax(logits).flatten(0, 1).transpose(0, 1)
     losses = F.ctc_loss(
-        log_probs, labels.repeat(passes, 1), steps.repeat(passes), counts.repeat(passes), BOS, "none", zero_infinity=True
+        log_probs,
+        labels.repeat(passes, 1),
+        steps.repeat(passes),
+        counts.repeat(passes),
+        BOS,
+        "none",
+        zero_infinity=True,
     )
     return (losses.view(passes, -1) * (counts > 0)).sum(), (steps < counts + repeats).sum()
 

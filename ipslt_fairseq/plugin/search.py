@@ -17,7 +17,7 @@ class Encoded(NamedTuple):
 class SearchEncoder(FairseqEncoder):
     def __init__(self, network: IPSLT) -> None:
         super().__init__(None)
-        vars(self)["network"] = network  # not as a submodule, or checkpoints would hold it twice
+        object.__setattr__(self, "network", network)  # not as a submodule, or checkpoints would hold it twice
         self.iterations: int | None = None
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor) -> Encoded:
@@ -39,7 +39,7 @@ class SearchEncoder(FairseqEncoder):
 class SearchDecoder(FairseqIncrementalDecoder):
     def __init__(self, network: IPSLT) -> None:
         super().__init__(None)
-        vars(self)["network"] = network
+        object.__setattr__(self, "network", network)
 
     def forward(self, tokens: Tensor, encoder_out: Encoded, incremental_state: dict[str, Any]) -> tuple[Tensor, None]:
         past = incremental_state.get("past", [])

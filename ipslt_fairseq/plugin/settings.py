@@ -24,7 +24,9 @@ def adjust_parser(parser: ArgumentParser) -> None:
         IterativeDistillation.add_args(parser)  # fairseq only adds the flags of a criterion that was named
     if "--beam" in flags:
         parser.set_defaults(beam=3, max_len_b=0, scoring="sign")
-        parser.add_argument("--convention", choices=CONVENTIONS, default="", help="scoring convention; by default DATA's")
+        parser.add_argument(
+            "--convention", choices=CONVENTIONS, default="", help="scoring convention; by default DATA's"
+        )
     if "--path" in flags:
         parser.add_argument("--refine-iterations", dest="inference_iterations", type=int, help="decode with this K")
 

@@ -97,7 +97,9 @@ class SignToTextTask(FairseqTask):
         self.profile.check_data(self.data)
         clips, run = self.data.split(split), self.training_run
         if run and split == run.dataset.train_subset:
-            self.datasets[split] = SplitDataset(clips, self.profile, read_options(Augmentation, self.cfg), run.common.seed)
+            self.datasets[split] = SplitDataset(
+                clips, self.profile, read_options(Augmentation, self.cfg), run.common.seed
+            )
         else:
             self.datasets[split] = SplitDataset(clips, self.profile)
         settings.adjust_scoring(self.cfg._get_root(), self.data.convention)

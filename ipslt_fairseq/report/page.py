@@ -37,7 +37,9 @@ def render(translator: Translator, model_name: str, data: DataFolder, split_name
     if network.config.refine_iterations:
         sample = range(0, len(split), -(-len(split) // MOVEMENT_CLIPS))
         moves = np.mean([prototype_movement(network, profile.normalize(split.features(i))) for i in sample], axis=0)
-        pictures["Movement of the prototype"] = plots.by_iteration(iterations, moves.tolist(), "Movement of the prototype")
+        pictures["Movement of the prototype"] = plots.by_iteration(
+            iterations, moves.tolist(), "Movement of the prototype"
+        )
 
     quality = sentence_scores(finals, split.texts, data.convention, "chrf")
     ranked = sorted(range(len(split)), key=lambda index: (-quality[index], -len(split.texts[index])))
@@ -58,7 +60,9 @@ def render(translator: Translator, model_name: str, data: DataFolder, split_name
         changes=[sum(map(str.__ne__, *pair)) for pair in pairwise(stages)],
         pictures=pictures,
         groups={kind: _group_scores(each, finals, split, data.convention) for kind, each in groups.items() if each},
-        examples={title: [(i, quality[i], results[i]) for i in indices] for title, indices in examples.items() if indices},
+        examples={
+            title: [(i, quality[i], results[i]) for i in indices] for title, indices in examples.items() if indices
+        },
         attention=[_attention(translator, split, i, results[i]) for i in ranked[:ATTENTION_MAPS] if finals[i]],
     )
 
@@ -87,4 +91,8 @@ def _attention(translator: Translator, split: Split, index: int, result: Transla
     vocabulary = translator.profile.vocabulary
     tokens = vocabulary.encode(result.text)
     weights = attention_over_time(translator.model.network, translator.profile.normalize(split.features(index)), tokens)
-    return {"index": index, "pieces": [vocabulary.decode([token]) for token in tokens], "image": plots.heat_map(weights)}
+    return {
+        "index": index,
+        "pieces": [vocabulary.decode([token]) for token in tokens],
+        "image": plots.heat_map(weights),
+    }

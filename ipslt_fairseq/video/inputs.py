@@ -7,9 +7,9 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from ..corpus.formats import VIDEO_SUFFIXES
 from ..errors import InputError
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".flv")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
 
 

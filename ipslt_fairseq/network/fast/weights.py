@@ -18,7 +18,9 @@ FEW_ROWS = 128  # above this, rearranging is a small part of the product
 def pack_weights_(network: nn.Module, int8: bool) -> None:
     """Replaces the linear layers, for inference only."""
     weight = next(network.parameters())
-    suitable = weight.is_cpu and weight.dtype == torch.float32 and "fbgemm" in torch.backends.quantized.supported_engines
+    suitable = (
+        weight.is_cpu and weight.dtype == torch.float32 and "fbgemm" in torch.backends.quantized.supported_engines
+    )
     if int8 and not suitable:
         raise InputError("--int8 runs on x86 CPUs; add --cpu and leave out --fp16, or leave out --int8")
     for parent in list(network.modules()) if suitable else []:

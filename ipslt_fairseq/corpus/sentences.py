@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..corpus.columns import find_columns
-from ..corpus.manifests import read_manifest
-from ..corpus.pickles import is_pickle
-from ..corpus.text import one_line, read_text
 from ..errors import InputError
+from .columns import find_columns
+from .manifests import read_manifest
+from .pickles import is_pickle
+from .text import one_line, read_text
 
 _LAYOUTS = {
     "\t": re.compile(r"(?P<id>[^\t]+)\t(?:\d+\t)?(?P<text>[^\t]*)\s*"),  # `ipslt inspect` puts the frames between
