@@ -20,7 +20,8 @@ from .poses import read_keypoints
 __all__ = ["MAX_FRAMES", "MAX_WIDTH", "Source", "as_features", "feature_files", "find_clips", "holds_features"]
 
 # Under these names a mapping holds one clip's features. Any other name is a clip's id.
-FEATURE_KEYS = ("sign", "features", "feature", "feats", "feat", "embeddings", "keypoints", "keypoint", "pose", "poses")
+FEATURE_KEYS = ("sign", "features", "feature", "feats", "feat", "embeddings", "keypoints", "keypoint")
+_LONE_KEYS = ("arr_0", "data", "pose", "poses")  # likewise, but only alone: beside "pose" there may be "left_hand"
 _OPEN_ARCHIVES = 64
 
 
@@ -103,7 +104,7 @@ def feature_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) 
 
 def _is_collection(contents: Any) -> bool:
     if isinstance(contents, Mapping):
-        return not holds_features(contents) and list(contents) != ["arr_0"]  # numpy.savez's name for a lone array
+        return not holds_features(contents) and not (len(contents) == 1 and next(iter(contents)) in _LONE_KEYS)
     return isinstance(contents, list | tuple) and all(isinstance(record, Mapping) for record in contents)
 
 
@@ -114,7 +115,7 @@ def _entries(contents: Any) -> Iterator[tuple[str, tuple]]:
         return
     for key in contents:
         value = None if isinstance(contents, Archive) else contents[key]
-        if isinstance(value, Mapping) and not holds_features(value):  # a group, such as "train"
+        if _is_collection(value):  # a group, such as "train"
             yield from ((f"{key}/{id}", (key, *keys)) for id, keys in _entries(value))
         elif not isinstance(value, str | int | float):
             yield str(key), (key,)
@@ -131,5 +132,5 @@ def _features_in(value: Any) -> Any:
     if key in ("keypoints", "keypoint"):
         return read_keypoints(value[key], value["scores"] if "scores" in value else None)  # noqa: SIM401
     if key is None and len(value) != 1:
-        raise Unusable(f"holds {list(value)[:6]}; save the clip's array under the name 'features'")
+        raise Unusable(f"holds {list(value)[:6]}; save the clip as one array, named 'features'")
     return _features_in(value[key or next(iter(value))])

@@ -155,6 +155,12 @@ class _Array(np.ndarray):
         super().__setstate__((1, shape, dtype.numpy, fortran_order, _bytes(data)))
 
 
+def _array_from_buffer(data: bytes, dtype: _Dtype, shape: tuple, order: Any, axes: tuple | None = None) -> np.ndarray:
+    """An array in protocol 5. A transposed one comes with the order of its axes."""
+    values = np.frombuffer(data, dtype.numpy)
+    return values.reshape(shape, order=order) if axes is None else values.reshape(shape).transpose(axes)
+
+
 def _bytes(data: Any) -> Any:
     return data.encode("latin1") if isinstance(data, str) else data
 
@@ -171,9 +177,7 @@ _ADMITTED: dict[str, Any] = {
     "numpy.ndarray": None,  # only ever an argument of _reconstruct
     "numpy._core.multiarray._reconstruct": lambda *_: _Array(0),
     "numpy._core.multiarray.scalar": lambda dtype, data: np.frombuffer(_bytes(data), dtype.numpy).item(),
-    "numpy._core.numeric._frombuffer": lambda data, dtype, shape, order: np.frombuffer(data, dtype.numpy).reshape(
-        shape, order=order
-    ),
+    "numpy._core.numeric._frombuffer": _array_from_buffer,
     **{f"torch.{name}Storage": _Dtype(code) for name, code in _STORAGES.items()},
     "torch.Size": tuple,
     "torch.storage._load_from_bytes": _storage_from_bytes,

@@ -79,6 +79,12 @@ def test_utf8_is_never_mistaken_for_anything_else(tmp_path, text):
     assert read_text(tmp_path / "text") == text
 
 
+def test_a_short_file_from_windows_keeps_its_accents(tmp_path):
+    text = "id\ttext\nclip0\tOù est la bibliothèque ?\nclip1\tÇa va très bien, merci.\n"
+    (tmp_path / "text").write_bytes(text.encode("cp1252"))
+    assert read_text(tmp_path / "text") == text
+
+
 @settings(max_examples=200)
 @given(
     st.lists(st.one_of(sentences, st.text('a",;| ').map(one_line)), min_size=1, max_size=4), st.sampled_from("\t,;|")

@@ -20,11 +20,12 @@ from ipslt_fairseq.errors import InputError
 
 CLIP = np.arange(24, dtype=np.float32).reshape(4, 6) / 4
 TRANSPOSED = torch.tensor(CLIP.T.copy()).T  # as VAC saves its features
+JOINTS_FIRST = CLIP.reshape(4, 3, 2).swapaxes(0, 1).copy()
 
 
-def save_hdf5(path):
+def save_hdf5(path, name="a"):
     with h5py.File(path, "w") as file:
-        file["a"] = CLIP
+        file[name] = CLIP
 
 
 WRITERS = {
@@ -35,6 +36,8 @@ WRITERS = {
     "all.pt": lambda path: torch.save({"a": TRANSPOSED}, path, _use_new_zipfile_serialization=False),
     "all.safetensors": lambda path: safetensors.numpy.save_file({"a": CLIP}, path),
     "all.h5": save_hdf5,
+    "groups.h5": lambda path: save_hdf5(path, "a/data"),
+    "a.pkl": lambda path: path.write_bytes(pickle.dumps(JOINTS_FIRST.swapaxes(0, 1), protocol=5)),
     "all.train": lambda path: path.write_bytes(gzip.compress(pickle.dumps([{"name": "a", "sign": TRANSPOSED}]))),
     "all.pkl": lambda path: path.write_bytes(pickle.dumps({"a": CLIP}, protocol=2)),
 }
@@ -46,6 +49,13 @@ def test_each_container_gives_the_same_clip(tmp_path, name):
     for path in (tmp_path, tmp_path / name):
         (source,) = find_clips([path])
         assert source.id == "a" and np.array_equal(source.read(), CLIP)
+
+
+def test_a_clip_saved_in_parts_is_refused_rather_than_read_without_its_hands(tmp_path):
+    np.savez(tmp_path / "a.npz", pose=CLIP, left_hand=CLIP, right_hand=CLIP)
+    (tmp_path / "train.tsv").write_text("id\ttext\na\thello\n")
+    inputs = ["--train", tmp_path / "train.tsv", "--features", tmp_path / "a.npz"]
+    assert "'left_hand'" in error_of("ipslt", "binarize", *inputs, "--out", tmp_path / "data")
 
 
 class Call:
