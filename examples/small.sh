@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Backbone features, sized for a CPU.
+# Backbone features, sized for a CPU. For features at frame rate, add --conv-blocks 2.
 source "$(dirname "$0")/common.sh"
 
-train --arch ip_slt_tiny --model-dim 192 --ffn-dim 512 --dropout 0.1 --label-smoothing 0.1 \
-    --optimizer adam --adam-betas '(0.9, 0.98)' --lr 2e-3 --weight-decay 0.05 --clip-norm 1 \
-    --lr-scheduler cosine --warmup-updates 300 --max-update 4400 \
-    --batch-size 64 --batch-size-valid 256 --validate-interval 5 --save-interval 5 --best-checkpoint-metric bleu4
+train --arch ip_slt_tiny --model-dim 160 --ffn-dim 448 --dropout 0.1 --distill-weight 15 --label-smoothing 0.1 \
+    --optimizer adam --adam-betas '(0.9, 0.98)' --lr 2.5e-3 --weight-decay 0.05 --clip-norm 1 \
+    --lr-scheduler cosine --warmup-updates 200 --max-update 5200 --batch-size 48 --batch-size-valid 256 \
+    --validate-interval 3 --save-interval 3 --best-checkpoint-metric bleu4

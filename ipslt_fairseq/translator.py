@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm import tqdm
 
 from .clips import ClipReader
@@ -86,6 +87,7 @@ class Translator:
                 results[index] = Translation(found[index].id, best.text, best.score, stages[-1], sentences)
         return [results[index] for index in range(len(found))]
 
+    @sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])  # see tune_process
     def _search(self, generator: Any, inputs: dict[str, Any], iterations: int, nbest: int) -> list[list[Hypothesis]]:
         self.model.encoder.iterations = iterations
         decode = self.task.target_dictionary.string

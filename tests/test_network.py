@@ -11,7 +11,7 @@ from networks import TYPES, VARIANTS, gradients, loss_of, random_batch, small_ne
 from ipslt_fairseq.corpus.vocabulary import PAD
 from ipslt_fairseq.network.fast.dropout import add_dropped, dropout, relu_dropout_
 from ipslt_fairseq.network.fast.graphs import bucket
-from ipslt_fairseq.network.fast.weights import pack_weights_
+from ipslt_fairseq.network.fast.weights import Int8Linear, pack_weights_
 from ipslt_fairseq.network.losses import LossConfig, ctc_loss, translation_losses
 
 each_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
@@ -159,6 +159,11 @@ def test_packed_weights_give_the_same_logits_whatever_else_is_in_the_batch(int8,
     assert not found.equal(expected) and (found - expected).norm() / expected.norm() < tolerance
     alone = stepwise_logits(network, features[:1], lengths[:1], previous[:1])
     assert (alone - found[:1]).norm() / alone.norm() < tolerance / 5
+
+
+def test_an_int8_layer_gives_its_bias_for_a_row_of_zeros():
+    layer = torch.nn.Linear(40, 8)
+    assert Int8Linear(layer)(torch.zeros(2, 40)).equal(layer.bias.expand(2, 8))
 
 
 @given(st.integers(1, 100_000))

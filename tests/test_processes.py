@@ -72,6 +72,13 @@ def test_resuming_is_exact(data, tmp_path, processes, stops):
     assert_equal(*(weights(tmp_path / name / "checkpoint_last.pt") for name in ("unbroken", "resumed")))
 
 
+def test_resuming_without_validation_keeps_the_validated_best(data, tmp_path):
+    train(data, tmp_path, "--max-update 1")
+    best = (tmp_path / "checkpoint_best.pt").read_bytes()
+    train(data, tmp_path, "--max-update 2 --disable-validation")
+    assert (tmp_path / "checkpoint_best.pt").read_bytes() == best
+
+
 def test_a_finished_run_is_not_trained_further(data, checkpoint, tmp_path):
     shutil.copy(checkpoint, tmp_path)
     train(data, tmp_path, "--conv-blocks 1 --ctc-weight 0.3 --max-update 120")

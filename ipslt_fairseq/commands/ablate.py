@@ -30,11 +30,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--variants",
         nargs="+",
         type=_variant,
-        default=list(PAPER_VARIANTS.items()),
+        default=list(map(_variant, PAPER_VARIANTS)),
         metavar="NAME[=FLAGS]",
         help=f"the baseline first; these need no flags, and are the default: {', '.join(PAPER_VARIANTS)}",
     )
-    parser.add_argument("--flags", default="", help='more fairseq-train flags for every run: --flags="--bf16"')
+    parser.add_argument(
+        "--flags", type=shlex.split, default=[], help='more fairseq-train flags for every run: --flags="--bf16"'
+    )
     parser.add_argument("--seeds", type=at_least(1), default=3, help="runs of each variant (default: 3)")
     parser.add_argument("--split", choices=("valid", "test"), default="valid", help="default: valid")
     parser.add_argument("--metric", choices=METRICS, default="bleu4", help="default: bleu4")
@@ -54,7 +56,7 @@ def run(args: Namespace) -> None:
     if len(dict(args.variants)) < len(args.variants):
         raise InputError("two --variants have the same name; rename one")
     planned = [
-        runs.Run(name, (*shlex.split(args.flags), *shlex.split(flags)), seed, args.out / name / f"seed{seed}")
+        runs.Run(name, (*args.flags, *flags), seed, args.out / name / f"seed{seed}")
         for seed in range(1, args.seeds + 1)
         for name, flags in args.variants
     ]
@@ -70,8 +72,8 @@ def run(args: Namespace) -> None:
     print(table, end="")
 
 
-def _variant(text: str) -> tuple[str, str]:
+def _variant(text: str) -> tuple[str, list[str]]:
     name, has_flags, flags = text.partition("=")
     if not re.fullmatch(r"\w[\w.+-]*", name) or not (has_flags or name in PAPER_VARIANTS):
         raise ArgumentTypeError(f"write '{text}' as NAME=FLAGS, with letters, digits and dashes in the name")
-    return name, flags if has_flags else PAPER_VARIANTS[name]
+    return name, shlex.split(flags if has_flags else PAPER_VARIANTS[name])

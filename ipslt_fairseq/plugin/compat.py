@@ -158,5 +158,7 @@ def resume_or_finetune(original: Any, trainer: Any, filename: str, *args: Any, *
     extra_state = original(trainer, filename, *args, **kwargs)
     if 0 < cfg.optimization.max_update <= trainer.get_num_updates():  # fairseq would make one update more
         logger.info("%s has reached --max-update already", path)
+        if "best" not in extra_state:  # in case it was killed just before this
+            task.post_save(filename, trainer.get_num_updates())
         sys.exit(0)
     return extra_state

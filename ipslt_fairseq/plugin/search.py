@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
 from torch import Tensor
 
@@ -20,6 +21,7 @@ class SearchEncoder(FairseqEncoder):
         object.__setattr__(self, "network", network)  # not as a submodule, or checkpoints would hold it twice
         self.iterations: int | None = None
 
+    @torch.inference_mode()
     def forward(self, src_tokens: Tensor, src_lengths: Tensor) -> Encoded:
         prototypes, layout = self.network.prototypes(src_tokens, src_lengths, self.iterations)
         return Encoded(self.network.decoder2.read(prototypes[-1], layout))
@@ -43,8 +45,9 @@ class SearchDecoder(FairseqIncrementalDecoder):
 
     def forward(self, tokens: Tensor, encoder_out: Encoded, incremental_state: dict[str, Any]) -> tuple[Tensor, None]:
         past = incremental_state.get("past", [])
-        logits, incremental_state["past"] = self.network.decoder2.step(tokens, encoder_out.prototype, past)
-        return logits[:, None], None
+        with torch.inference_mode():
+            logits, incremental_state["past"] = self.network.decoder2.step(tokens, encoder_out.prototype, past)
+        return logits[:, None].clone(), None  # an ordinary tensor again, which the search may change
 
     def reorder_incremental_state_scripting(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
         incremental_state["past"] = [context.select(new_order) for context in incremental_state["past"]]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from fairseq.checkpoint_utils import save_checkpoint
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim.amp_optimizer import AMPOptimizer
 from fairseq.tasks import FairseqTask, register_task
@@ -117,7 +118,7 @@ class SignToTextTask(FairseqTask):
 
     def build_generator(self, models: list[Any], args: Any, **options: Any) -> Any:
         generator = super().build_generator(models, args, **options)
-        if not getattr(args, "max_len_b", 0) and not getattr(args, "max_len_a", 0):
+        if not getattr(args, "max_len_b", 0):
             generator.max_len_b = self.profile.max_tokens
         return generator
 
@@ -146,9 +147,10 @@ class SignToTextTask(FairseqTask):
         self.validation.log()
 
     def post_save(self, checkpoint: str, num_updates: int) -> None:
-        """With nothing to validate on, the latest checkpoint is the best."""
-        if self.training_run.dataset.disable_validation:
-            copy_file(checkpoint, Path(checkpoint).with_name("checkpoint_best.pt"))
+        """Until a validation has said otherwise, the latest checkpoint is the best."""
+        if not hasattr(save_checkpoint, "best"):
+            suffix = self.training_run.checkpoint.checkpoint_suffix
+            copy_file(checkpoint, Path(checkpoint).with_name(f"checkpoint_best{suffix}.pt"))
 
     # fairseq-interactive: each line is the path of a clip.
 

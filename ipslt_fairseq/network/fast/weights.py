@@ -31,21 +31,29 @@ def pack_weights_(network: nn.Module, int8: bool) -> None:
                 setattr(parent, name, PackedLinear(layer))
 
 
-class PackedLinear(nn.Module):
+class _BareModule(nn.Module):
+    """Skips nn.Module's hook machinery, which at a few rows costs as much as a small product."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.forward(x)
+
+
+class PackedLinear(_BareModule):
     """The same float32 product, with the weights already in oneDNN's order."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight.detach(), layer.bias if layer.bias is None else layer.bias.detach()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, FEW_ROWS)
+        self.product = torch.ops.mkldnn._linear_pointwise.default
 
     def forward(self, x: Tensor) -> Tensor:
         if len(x) > FEW_ROWS:
             return F.linear(x, self.weight, self.bias)
-        return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, "none", [], "")
+        return self.product(x, self.packed, self.bias, "none", [], "")
 
 
-class Int8Linear(nn.Module):
+class Int8Linear(_BareModule):
     """Every row of the input gets a scale of its own, so that a clip's translation does not depend on its batch."""
 
     def __init__(self, layer: nn.Linear) -> None:
@@ -60,8 +68,8 @@ class Int8Linear(nn.Module):
         engine, torch.backends.quantized.engine = torch.backends.quantized.engine, "fbgemm"
         self.packed = torch.ops.quantized.linear_prepack(quantised)
         torch.backends.quantized.engine = engine
-        self.product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        self.product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
 
     def forward(self, x: Tensor) -> Tensor:
-        peaks = x.abs().amax(1, keepdim=True).clamp_min_(1e-12)
+        peaks = x.abs().amax(1, keepdim=True)  # a row of zeros gives some integers, times zero
         return torch.addcmul(self.bias, self.product(x / peaks, 1 / 127, 128, self.packed), peaks)
