@@ -1,6 +1,6 @@
 # Sourced by the recipes. Of two equal flags the later one counts, so the user's come last.
 set -euo pipefail
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PATH="$PATH:$root/.venv/bin"
 
 if [ $# -lt 2 ]; then

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The whole job on a made-up corpus, in about a minute: bash examples/demo.sh [FOLDER]
 set -euo pipefail
-root=$(cd "$(dirname "$0")/.." && pwd)
+root=$(cd -P "$(dirname "$0")/.." && pwd)
 PATH="$PATH:$root/.venv/bin"
 out=${1:-runs/demo}
 plugin=(--user-dir "$root/ipslt_fairseq" --task sign_to_text)
@@ -15,7 +15,7 @@ echo "== Training (the whole log is $out/train.log)"
 rm -f "$out"/checkpoints/checkpoint_{last,best}.pt
 fairseq-train "$out/data" "${plugin[@]}" --arch ip_slt_tiny --criterion iterative_distillation \
     --model-dim 64 --ffn-dim 128 --conv-blocks 1 --dropout 0 --distill-weight 3 \
-    --lr 3e-3 --lr-scheduler cosine --warmup-updates 100 --max-update 750 --batch-size 16 --batch-size-valid 100 \
+    --lr 3e-3 --lr-scheduler cosine --warmup-updates 100 --max-update 500 --batch-size 16 --batch-size-valid 100 \
     --save-dir "$out/checkpoints" --no-epoch-checkpoints --log-format simple |
     tee "$out/train.log" | sed -n 's/.*| valid | \(epoch [0-9]*\).*| \(nll_loss [^ ]*\).*| \(bleu4 [^ ]*\).*/\1  dev \2  \3/p'
 

@@ -1,16 +1,13 @@
 """The demo, the recipes, the ablation command and the commands in the docs."""
 
-import os
 import re
 import shutil
 import sys
-from pathlib import Path
 
-import commands
 import numpy as np
 import pytest
 from commands import ROOT, error_of, run, run_fresh
-from runs import MINI, generate
+from runs import MINI, generate, train
 
 pytestmark = pytest.mark.slow
 
@@ -24,9 +21,9 @@ def test_a_tiny_model_learns_real_signing(real_data, tmp_path):
     folder = real_data / "copycat"
     manifests = ["--train", folder / "train.tsv", "--dev", folder / "dev.tsv"]
     run("ipslt", "binarize", *manifests, "--features", folder, "--out", tmp_path / "data")
-    shorter = "--refine-iterations 1 --encoder-layers 1 --refine-layers 1 --decoder-layers 1 --model-dim 64"
-    shorter += " --lr 5e-3 --max-update 400 --warmup-updates 50"
-    run_fresh("bash", "examples/poses.sh", tmp_path / "data", tmp_path, *shorter.split())
+    flags = "--model-dim 64 --conv-blocks 2 --normalize whiten --ctc-weight 0.5 --distill-weight 1 --dropout 0"
+    flags += " --lr 5e-3 --lr-scheduler cosine --warmup-updates 50 --max-update 400 --disable-validation"
+    train(tmp_path / "data", tmp_path, flags)
     output = generate(tmp_path / "data", tmp_path / "checkpoint_best.pt", "--gen-subset valid")
     assert float(re.search(r"WER (\S+)", output)[1]) < 30
 
@@ -50,19 +47,18 @@ def test_an_ablation_writes_its_table_and_plot_and_resumes(data, tmp_path):
     assert "other flags" in error_of(*command, "--variants", "two=--refine-iterations 3")
 
 
-def test_the_documented_commands_run(corpus, tmp_path, monkeypatch):
+def test_the_documented_commands_run(corpus, tmp_path):
     """Every bash and python block of these pages, as typed, except that training is cut short."""
     work = shutil.copytree(corpus, tmp_path / "my corpus [1]")
     (work / "examples").symlink_to(ROOT / "examples")
     (work / "clips").mkdir()
     np.save(work / "clips" / "one.npy", np.load(corpus / "test.npz")["test0000"])
-    real, short = Path(sys.executable).with_name("fairseq-train"), tmp_path / "fairseq-train"
-    short.write_text(f'#!/bin/sh\nexec "{real}" "$@" --max-update 2 --warmup-updates 1 --valid-beam 1\n')
-    short.chmod(0o755)
-    monkeypatch.setitem(commands.ENVIRONMENT, "PATH", f"{tmp_path}{os.pathsep}{commands.ENVIRONMENT['PATH']}")
 
     pages = ["README.md", "docs/training.md", "docs/using-a-model.md", "docs/model.md"]
     text = "".join((ROOT / page).read_text() for page in pages)
+    short = "--max-update 2 --warmup-updates 1 --valid-beam 1"
+    text = re.sub(r"(?m)^bash examples/[^#\n]*", rf"\g<0> {short} ", text).replace("--max-epoch 30", short)
+    text = text.replace("ipslt ablate", f"ipslt ablate --flags='{short}'")
     blocks = re.findall(r"^```(bash|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert len(blocks) > 8
     for language, code in blocks:

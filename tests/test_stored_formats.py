@@ -1,4 +1,4 @@
-"""What a release stored must open in every later one. Never make these fixtures again: add a folder for each version."""
+"""What a release stored must open in every later one. Never remake these fixtures: add a folder for each version."""
 
 import shutil
 
