@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from commands import ROOT, error_of, run, run_fresh
-from runs import MINI, generate, train
+from runs import MINI, generate
 
 pytestmark = pytest.mark.slow
 
@@ -21,9 +21,8 @@ def test_a_tiny_model_learns_real_signing(real_data, tmp_path):
     folder = real_data / "copycat"
     manifests = ["--train", folder / "train.tsv", "--dev", folder / "dev.tsv"]
     run("ipslt", "binarize", *manifests, "--features", folder, "--out", tmp_path / "data")
-    flags = "--model-dim 64 --conv-blocks 2 --normalize whiten --ctc-weight 0.5 --distill-weight 1 --dropout 0"
-    flags += " --lr 5e-3 --lr-scheduler cosine --warmup-updates 50 --max-update 400 --disable-validation"
-    train(tmp_path / "data", tmp_path, flags)
+    shorter = "--refine-iterations 1 --max-update 450 --lr 3e-3 --dropout 0 --point-jitter 0 --channel-mask 0"
+    run_fresh("bash", "examples/poses.sh", tmp_path / "data", tmp_path, *shorter.split())
     output = generate(tmp_path / "data", tmp_path / "checkpoint_best.pt", "--gen-subset valid")
     assert float(re.search(r"WER (\S+)", output)[1]) < 30
 

@@ -56,6 +56,17 @@ def test_validation_generate_validate_and_score_agree_to_the_digit(data, trainin
     assert logged(validated.stdout, "valid")[-1]["loss"] == pytest.approx(during_training["loss"], abs=0.001)
 
 
+def test_validating_on_the_training_split_leaves_it_unaugmented(data, checkpoint, tmp_path):
+    flags = f"--conv-blocks 1 --finetune-from-model {checkpoint} --max-update 1 --channel-mask 1 --valid-subset train"
+    log = train(data, tmp_path, flags).stdout
+    output = generate(data, tmp_path / "checkpoint_best.pt", "--gen-subset train")
+    assert f"BLEU-4 {logged(log, 'train')[0]['bleu4']:.2f}" in output
+
+
+def test_validate_says_that_an_export_has_no_decoder1(data, model):
+    assert "has no Decoder1" in error_of("fairseq-validate", data, *PLUGIN, "--path", model, "--batch-size", 5)
+
+
 def write_corpus(folder, sentences, glosses="", frames=6, width=5):
     """One split, as train.tsv, whose clips each have a channel of their own."""
     folder.mkdir(exist_ok=True)
@@ -149,8 +160,8 @@ def test_every_training_flag_changes_the_result(data):
         torch.manual_seed(0)
         task = tasks.setup_task(cfg.task)
         model, criterion = task.build_model(cfg.model), task.build_criterion(cfg.criterion)
-        task.load_dataset("train")
-        dataset = task.dataset("train")
+        task.load_dataset(cfg.dataset.train_subset)
+        dataset = task.dataset(cfg.dataset.train_subset)
         criterion(model, dataset.collater([dataset[index] for index in range(3)]))[0].backward()
         return model.network.frontend.projection.weight.grad.sum().item()
 

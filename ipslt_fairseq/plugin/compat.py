@@ -137,7 +137,13 @@ def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, 
     saved = SavedModel.read(Path(path))
     if Path(path).is_file():
         return original(path, arg_overrides, **options)
-    cfg = OmegaConf.create({"model": {"_name": "ip_slt", **asdict(saved.config)}, "task": {"_name": "sign_to_text"}})
+    cfg = OmegaConf.create(
+        {
+            "model": {"_name": "ip_slt", **asdict(saved.config)},
+            "task": {"_name": "sign_to_text", "data": (arg_overrides or {}).get("data", "")},
+            "criterion": {"_name": "iterative_distillation"},
+        }
+    )
     weights = {f"network.{name}": value for name, value in saved.weights.items()}
     return {"cfg": cfg, "model": weights, "task_state": task_state(saved.profile)}
 

@@ -12,13 +12,13 @@ from ..scoring import CONVENTIONS, METRICS
 from .criterion import IterativeDistillation
 
 logger = logging.getLogger(__name__)
+AUGMENTED = "+augmented"  # marks the split being trained on, which may also be validated on as it is
 
 
 def adjust_parser(parser: ArgumentParser) -> None:
     flags = parser._option_string_actions
-    # A worker only pays beside a GPU: on a CPU it takes its time from the training.
-    workers = {"num_workers": 2} if torch.cuda.is_available() else {"num_workers": 0, "data_buffer_size": 0}
-    parser.set_defaults(criterion="iterative_distillation", required_batch_size_multiple=1, **workers)
+    parser.set_defaults(criterion="iterative_distillation", required_batch_size_multiple=1)
+    parser.set_defaults(num_workers=0, data_buffer_size=0)  # a batch is a few slices of a memory map
     flags["--bf16"].dest = "autocast_bf16"  # fairseq takes --bf16 to mean a TPU
     if "--lr" in flags:
         IterativeDistillation.add_args(parser)  # fairseq only adds the flags of a criterion that was named
@@ -39,6 +39,7 @@ def adjust_training(run: Any, data: DataFolder) -> None:
     if run.dataset.max_valid_steps is not None:
         raise InputError("scores need the whole validation split; use --validate-interval, not --max-valid-steps")
 
+    run.dataset.train_subset += AUGMENTED
     checkpoint = run.checkpoint
     checkpoint.best_checkpoint_metric = {"bleu": "bleu4"}.get(metric := checkpoint.best_checkpoint_metric, metric)
     choices = (*METRICS, "loss", "nll_loss")
@@ -51,6 +52,13 @@ def adjust_training(run: Any, data: DataFolder) -> None:
     if run.dataset.valid_subset == "valid" and "valid" not in data.splits:
         logger.warning("%s has no valid split, so checkpoint_best.pt will be the latest checkpoint", data.path)
         run.dataset.disable_validation = True
+
+    # Workers are forked anew for each epoch, and beside CUDA that hangs sooner or later.
+    if run.dataset.num_workers and torch.cuda.is_available():
+        logger.warning(
+            "ignoring --num-workers %d: on a GPU machine, batches are made in-process", run.dataset.num_workers
+        )
+        run.dataset.num_workers = run.dataset.data_buffer_size = 0
 
     # All-reducing after the backward pass is the backend that suits drop-net's unused weights and CUDA graphs.
     if run.distributed_training.ddp_backend in ("pytorch_ddp", "c10d"):

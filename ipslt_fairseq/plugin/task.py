@@ -96,11 +96,10 @@ class SignToTextTask(FairseqTask):
 
     def load_dataset(self, split: str, **options: Any) -> None:
         self.profile.check_data(self.data)
-        clips, run = self.data.split(split), self.training_run
-        if run and split == run.dataset.train_subset:
-            self.datasets[split] = SplitDataset(
-                clips, self.profile, read_options(Augmentation, self.cfg), run.common.seed
-            )
+        clips = self.data.split(split.removesuffix(settings.AUGMENTED))
+        if split.endswith(settings.AUGMENTED):
+            augmentation, seed = read_options(Augmentation, self.cfg), self.training_run.common.seed
+            self.datasets[split] = SplitDataset(clips, self.profile, augmentation, seed)
         else:
             self.datasets[split] = SplitDataset(clips, self.profile)
         settings.adjust_scoring(self.cfg._get_root(), self.data.convention)

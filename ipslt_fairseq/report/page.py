@@ -11,12 +11,13 @@ from jinja2 import Environment, PackageLoader
 from ..corpus.store import DataFolder, Split
 from ..errors import InputError
 from ..scoring import score, sentence_scores
+from ..scoring.metrics import LABELS
 from ..translator import Translation, Translator
 from . import plots
 from .probe import attention_over_time, prototype_movement
 
 EXAMPLES, ATTENTION_MAPS, MOVEMENT_CLIPS = 5, 3, 200
-METRIC_NAMES = {"bleu1": "BLEU-1", "bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "chrf": "chrF", "wer": "WER"}
+BEST = "Best clips"
 
 
 def render(translator: Translator, model_name: str, data: DataFolder, split_name: str) -> str:
@@ -30,22 +31,13 @@ def render(translator: Translator, model_name: str, data: DataFolder, split_name
     stages = list(zip(*(result.iterations for result in results), strict=True))
     scores = [score(stage, split.texts, data.convention) for stage in stages]
 
-    pictures = {
-        f"{name} at each iteration": plots.by_iteration(iterations, [each.values[metric] for each in scores], name)
-        for metric, name in (("bleu4", "BLEU-4"), ("wer", "WER"))
-    }
+    curves = {LABELS[metric]: [each.values[metric] for each in scores] for metric in ("bleu4", "wer")}
     if network.config.refine_iterations:
         sample = range(0, len(split), -(-len(split) // MOVEMENT_CLIPS))
-        moves = np.mean([prototype_movement(network, profile.normalize(split.features(i))) for i in sample], axis=0)
-        pictures["Movement of the prototype"] = plots.by_iteration(
-            iterations, moves.tolist(), "Movement of the prototype"
-        )
-
+        moves = [prototype_movement(network, profile.normalize(split.features(index))) for index in sample]
+        curves["Movement of the prototype"] = np.mean(moves, axis=0).tolist()
     quality = sentence_scores(finals, split.texts, data.convention, "chrf")
-    ranked = sorted(range(len(split)), key=lambda index: (-quality[index], -len(split.texts[index])))
-    changed = [index for index in ranked if len(set(results[index].iterations)) > 1]
-    examples = {"Best clips": ranked[:EXAMPLES], "Worst clips": ranked[::-1][:EXAMPLES]}
-    examples["Clips that refinement changed"] = changed[:: max(1, len(changed) // EXAMPLES)][:EXAMPLES]
+    examples = _examples(results, quality, split)
     groups = {"signer": _by_signer(split), "length": _by_length(split)}
 
     template = Environment(loader=PackageLoader(__package__, ""), autoescape=True).get_template("page.html")
@@ -54,17 +46,29 @@ def render(translator: Translator, model_name: str, data: DataFolder, split_name
         data=data.path.name,
         split=split,
         language="zh" if data.convention == "csl" else "",
-        metrics=METRIC_NAMES,
+        metrics=LABELS,
         iterations=iterations,
         scores=scores,
         changes=[sum(map(str.__ne__, *pair)) for pair in pairwise(stages)],
-        pictures=pictures,
+        pictures={title: plots.by_iteration(iterations, values, title) for title, values in curves.items()},
         groups={kind: _group_scores(each, finals, split, data.convention) for kind, each in groups.items() if each},
-        examples={
-            title: [(i, quality[i], results[i]) for i in indices] for title, indices in examples.items() if indices
-        },
-        attention=[_attention(translator, split, i, results[i]) for i in ranked[:ATTENTION_MAPS] if finals[i]],
+        results=results,
+        quality=quality,
+        examples=examples,
+        attention=[_attention(translator, split, i, finals[i]) for i in examples[BEST][:ATTENTION_MAPS] if finals[i]],
     )
+
+
+def _examples(results: list[Translation], quality: list[float], split: Split) -> dict[str, list[int]]:
+    ranked = sorted(range(len(split)), key=lambda index: (-quality[index], -len(split.texts[index])))
+    best_of_sentence = {split.texts[index]: index for index in ranked[::-1]}
+    changed = [index for index in ranked if len(set(results[index].iterations)) > 1]
+    examples = {
+        BEST: [index for index in ranked if best_of_sentence[split.texts[index]] == index],
+        "Worst clips": [index for index in ranked[::-1] if quality[index] < 100],
+        "Clips that refinement changed": changed[:: max(1, len(changed) // EXAMPLES)],
+    }
+    return {title: indices[:EXAMPLES] for title, indices in examples.items() if indices}
 
 
 def _by_signer(split: Split) -> dict[str, list[int]]:
@@ -87,9 +91,9 @@ def _group_scores(groups: dict[str, list[int]], finals: Sequence[str], split: Sp
     ]
 
 
-def _attention(translator: Translator, split: Split, index: int, result: Translation) -> dict[str, Any]:
+def _attention(translator: Translator, split: Split, index: int, sentence: str) -> dict[str, Any]:
     vocabulary = translator.profile.vocabulary
-    tokens = vocabulary.encode(result.text)
+    tokens = vocabulary.encode(sentence)
     weights = attention_over_time(translator.model.network, translator.profile.normalize(split.features(index)), tokens)
     return {
         "index": index,
