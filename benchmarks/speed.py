@@ -64,10 +64,9 @@ def serve(system: str, row: Row, precision: str, device: str, pipe: Connection) 
     step = getattr(systems, system)(row.job, workload.width, row.workload == "tiny", precision, device)
     batches = workload.batches(row.clips, row.batches)
     pipe.send("ready")
-    while True:
-        batch = batches[pipe.recv()]
+    for number in iter(pipe.recv, None):
         start = time.perf_counter()
-        step(batch)
+        step(batches[number])
         if device == "cuda":
             torch.cuda.synchronize()
         seconds = time.perf_counter() - start
@@ -98,8 +97,9 @@ def measure(row: Row, device: str, repeats: int) -> str:
                 time.sleep(0.05 * (device == "cpu"))  # until the last one's threads have stopped spinning
                 pipe.send(batch)
                 results[repeat, batch, number] = torch.tensor(pipe.recv())
-    for _, process in workers:
-        process.kill()
+    for pipe, process in workers:
+        pipe.send(None)
+        process.join()
 
     times = results[1:, ..., 0].amin(0).mean(0) * 1000 / (row.clips if row.job == "decode" else 1)
     memory = results[..., 1].amax((0, 1))
@@ -116,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=ROWS, default="cpu")
     parser.add_argument("--only", nargs="+", default=[], metavar="WORD", help="rows that have all of these words")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check would make CUDA unusable after a fork
     print("Times are per step in training, and per clip in decoding.")

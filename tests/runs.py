@@ -20,6 +20,18 @@ def train(data, save_dir, flags="", **options):
     return run(*train_command(data, save_dir, flags), **options)
 
 
+def training_task(data, flags=""):
+    """The task of such a run and its whole config, in this process, with the training split loaded."""
+    from fairseq import options, tasks
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+    argv = [str(word) for word in train_command(data, "unused", flags)[1:]]
+    cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
+    task = tasks.setup_task(cfg.task)
+    task.load_dataset(cfg.dataset.train_subset)
+    return task, cfg
+
+
 def generate_command(data, checkpoint, flags=""):
     return ["fairseq-generate", data, *PLUGIN, "--path", checkpoint, "--cpu", *flags.split()]
 

@@ -1,12 +1,13 @@
 """Several processes, and runs that are stopped and resumed."""
 
+import multiprocessing
 import shutil
 import sys
 
 import pytest
 import torch
 from commands import run_fresh
-from runs import AUGMENTED, logged, train, train_command, weights
+from runs import AUGMENTED, logged, train, train_command, training_task, weights
 
 from ipslt_fairseq.scoring import METRICS
 
@@ -70,6 +71,14 @@ def test_resuming_is_exact(data, tmp_path, processes, stops):
     for stop in (*stops, 19):
         train(data, tmp_path / "resumed", f"{RANDOM} {processes} --max-update {stop}")
     assert_equal(*(weights(tmp_path / name / "checkpoint_last.pt") for name in ("unbroken", "resumed")))
+
+
+def test_each_epochs_workers_stop_when_the_next_begins(data):
+    (task, cfg), before = training_task(data), len(multiprocessing.active_children())
+    for epoch in range(1, 4):
+        batches = task.get_batch_iterator(task.dataset(cfg.dataset.train_subset), 9000, num_workers=1, epoch=epoch)
+        assert list(batches.next_epoch_itr())
+        assert len(multiprocessing.active_children()) == before + 1
 
 
 def test_resuming_without_validation_keeps_the_validated_best(data, tmp_path):

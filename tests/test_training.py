@@ -13,7 +13,18 @@ import pytest
 import torch
 from commands import ROOT, error_of, run
 from omegaconf import OmegaConf
-from runs import PLUGIN, binarize, generate, generate_command, lines, logged, train, train_command, weights
+from runs import (
+    PLUGIN,
+    binarize,
+    generate,
+    generate_command,
+    lines,
+    logged,
+    train,
+    train_command,
+    training_task,
+    weights,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ipslt_fairseq.corpus.augment import Augmentation
@@ -151,16 +162,10 @@ CHANGES = """
 
 
 def test_every_training_flag_changes_the_result(data):
-    from fairseq import options, tasks
-    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-
     def gradient(flags):
-        argv = map(str, train_command(data, "unused", f"--conv-blocks 1 {flags}")[1:])
-        cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), list(argv)))
+        task, cfg = training_task(data, f"--conv-blocks 1 {flags}")
         torch.manual_seed(0)
-        task = tasks.setup_task(cfg.task)
         model, criterion = task.build_model(cfg.model), task.build_criterion(cfg.criterion)
-        task.load_dataset(cfg.dataset.train_subset)
         dataset = task.dataset(cfg.dataset.train_subset)
         criterion(model, dataset.collater([dataset[index] for index in range(3)]))[0].backward()
         return model.network.frontend.projection.weight.grad.sum().item()

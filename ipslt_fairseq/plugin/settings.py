@@ -4,8 +4,6 @@ import logging
 from argparse import ArgumentParser
 from typing import Any
 
-import torch
-
 from ..corpus.store import DataFolder
 from ..errors import InputError
 from ..scoring import CONVENTIONS, METRICS
@@ -52,13 +50,6 @@ def adjust_training(run: Any, data: DataFolder) -> None:
     if run.dataset.valid_subset == "valid" and "valid" not in data.splits:
         logger.warning("%s has no valid split, so checkpoint_best.pt will be the latest checkpoint", data.path)
         run.dataset.disable_validation = True
-
-    # Workers are forked anew for each epoch, and beside CUDA that hangs sooner or later.
-    if run.dataset.num_workers and torch.cuda.is_available():
-        logger.warning(
-            "ignoring --num-workers %d: on a GPU machine, batches are made in-process", run.dataset.num_workers
-        )
-        run.dataset.num_workers = run.dataset.data_buffer_size = 0
 
     # All-reducing after the backward pass is the backend that suits drop-net's unused weights and CUDA graphs.
     if run.distributed_training.ddp_backend in ("pytorch_ddp", "c10d"):

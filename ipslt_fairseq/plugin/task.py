@@ -51,6 +51,7 @@ class SignToTextTask(FairseqTask):
         self.options = read_options(TaskOptions, cfg)
         self.loaded_profile = profile
         self.training_run: Any = None
+        self.last_epoch: Any = None
         self.validation = ValidationScorer()
 
     @classmethod
@@ -107,7 +108,13 @@ class SignToTextTask(FairseqTask):
     def get_batch_iterator(self, dataset: ClipDataset, max_tokens: int | None = None, **options: Any) -> Any:
         """Skips nothing: a clip longer than --max-tokens makes a batch of its own."""
         dataset.max_tokens = max_tokens
-        return super().get_batch_iterator(dataset, max_tokens, **options | {"max_positions": None})
+        batches = super().get_batch_iterator(dataset, max_tokens, **options | {"max_positions": None})
+        if not dataset.can_reuse_epoch_itr_across_epochs:
+            # Left to the garbage collector, the last epoch's workers would pile up, and take seconds each to stop.
+            if self.last_epoch is not None:
+                vars(self.last_epoch).clear()
+            self.last_epoch = batches
+        return batches
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)
