@@ -55,7 +55,7 @@ def pair(monkeypatch):
                 for part, value in zip(parts, parameter.chunk(len(parts)), strict=True):
                     part.copy_(value)
         assert sum(p.numel() for p in ours.parameters()) == sum(p.numel() for p in stock.parameters())
-        yield ours, stock
+        yield ours, stock.double()
     finally:
         torch.set_default_dtype(torch.float32)
 

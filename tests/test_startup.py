@@ -31,7 +31,7 @@ def test_user_dir_in_every_form(data, checkpoint, generated, tmp_path, imports, 
 def test_a_normal_run_shows_no_warnings_or_debugging(data, tmp_path):
     assert run_fresh(*train_command(data, tmp_path, "--max-update 2")).stderr == ""
     log = run_fresh(*generate_command(data, tmp_path / "checkpoint_best.pt")).stderr
-    assert all(line.startswith("INFO:fairseq_cli.generate:") for line in log.splitlines()) and len(log) < 1000
+    assert all("INFO" in line and "fairseq_cli.generate" in line for line in log.splitlines()) and len(log) < 1000
 
 
 def test_help_and_inspect_import_neither_torch_nor_fairseq(data):

@@ -116,12 +116,16 @@ def broadcast_object(_: Any, obj: Any, src_rank: int, group: Any, dist_device: t
 
 
 def save_checkpoint(_: Any, state: Any, filename: str, async_write: bool = False) -> None:
-    """fairseq retries a failed write by appending to it, and then takes the result for a checkpoint."""
-    with new_file(Path(filename)) as draft, draft.open("wb") as file:
-        try:
-            torch.save(state, file)
-        except RuntimeError as error:  # torch's word for a failed write
-            raise (error.__context__ or error) from None
+    """fairseq retries a failed write by appending to it, and leaves no checkpoint_best.pt unless it validates."""
+    path = Path(filename)
+    with new_file(path) as draft:
+        with draft.open("wb") as file:
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # torch's word for a failed write
+                raise (error.__context__ or error) from None
+        if "corpus" in state.get("task_state", {}) and "best" not in state["extra_state"] and path.name != "crash.pt":
+            copy_file(draft, path.with_name(f"checkpoint_best{state['cfg']['checkpoint']['checkpoint_suffix']}.pt"))
 
 
 def copy_checkpoint(_: Any, source: str, destination: str, overwrite: bool = False) -> bool:
@@ -136,11 +140,14 @@ def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, 
         return original(path, arg_overrides, **options)
     saved = SavedModel.read(Path(path))
     if Path(path).is_file():
-        return original(path, arg_overrides, **options)
+        state = original(path, arg_overrides, **options)
+        state["cfg"].common_eval.path = str(path)  # tells the task that it is not there to train
+        return state
     cfg = OmegaConf.create(
         {
             "model": {"_name": "ip_slt", **asdict(saved.config)},
             "task": {"_name": "sign_to_text", "data": (arg_overrides or {}).get("data", "")},
+            "common_eval": {"path": str(path)},
             "criterion": {"_name": "iterative_distillation"},
         }
     )
@@ -164,7 +171,5 @@ def resume_or_finetune(original: Any, trainer: Any, filename: str, *args: Any, *
     extra_state = original(trainer, filename, *args, **kwargs)
     if 0 < cfg.optimization.max_update <= trainer.get_num_updates():  # fairseq would make one update more
         logger.info("%s has reached --max-update already", path)
-        if "best" not in extra_state:  # in case it was killed just before this
-            task.post_save(filename, trainer.get_num_updates())
         sys.exit(0)
     return extra_state

@@ -50,6 +50,7 @@ def adjust_training(run: Any, data: DataFolder) -> None:
     if run.dataset.valid_subset == "valid" and "valid" not in data.splits:
         logger.warning("%s has no valid split, so checkpoint_best.pt will be the latest checkpoint", data.path)
         run.dataset.disable_validation = True
+        run.dataset.valid_subset = "train"  # conda-forge's fairseq loads it all the same
 
     # All-reducing after the backward pass is the backend that suits drop-net's unused weights and CUDA graphs.
     if run.distributed_training.ddp_backend in ("pytorch_ddp", "c10d"):

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq.checkpoint_utils import save_checkpoint
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim.amp_optimizer import AMPOptimizer
 from fairseq.tasks import FairseqTask, register_task
 
-from ..atomic import copy_file
 from ..clips import ClipReader
 from ..corpus.augment import Augmentation
 from ..corpus.profile import NORMALIZATIONS, Profile
@@ -60,10 +58,10 @@ class SignToTextTask(FairseqTask):
         settings.adjust_parser(parser)
 
     @classmethod
-    def setup_task(cls, cfg: Any, from_checkpoint: bool = False) -> "SignToTextTask":
+    def setup_task(cls, cfg: Any, **_: Any) -> "SignToTextTask":
         task, run = cls(cfg), cfg._get_root()
         tune_process()
-        if not from_checkpoint and run.common_eval.path is None:
+        if run.common_eval.path is None:
             settings.adjust_training(run, task.data)
             task.training_run = run
         return task
@@ -151,12 +149,6 @@ class SignToTextTask(FairseqTask):
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
         self.validation.log()
-
-    def post_save(self, checkpoint: str, num_updates: int) -> None:
-        """Until a validation has said otherwise, the latest checkpoint is the best."""
-        if not hasattr(save_checkpoint, "best"):
-            suffix = self.training_run.checkpoint.checkpoint_suffix
-            copy_file(checkpoint, Path(checkpoint).with_name(f"checkpoint_best{suffix}.pt"))
 
     # fairseq-interactive: each line is the path of a clip.
 
