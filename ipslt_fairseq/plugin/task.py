@@ -44,6 +44,8 @@ class SignToTextConfig(FairseqDataclass, Augmentation, TaskOptions):
 class SignToTextTask(FairseqTask):
     """The model's profile comes from its checkpoint if there is one, and from DATA if it is yet to be trained."""
 
+    source_dictionary = None
+
     def __init__(self, cfg: Any, profile: Profile | None = None) -> None:
         super().__init__(cfg)
         self.options = read_options(TaskOptions, cfg)
