@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3.11 python3.12 python3; do \
 	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null && echo $$python && break; done)
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) >/dev/null && echo $(tool))))
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint requirements/tested.txt
-PYTEST = -m pytest --numprocesses 2 --dist loadfile
+PYTEST = -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo test lint test-python3.12 test-conda check-gpu
 
