@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial, wraps
@@ -117,14 +118,17 @@ def broadcast_object(_: Any, obj: Any, src_rank: int, group: Any, dist_device: t
 
 def save_checkpoint(_: Any, state: Any, filename: str, async_write: bool = False) -> None:
     """fairseq retries a failed write by appending to it, and leaves no checkpoint_best.pt unless it validates."""
-    path = Path(filename)
+    path, is_ours = Path(filename), "corpus" in state.get("task_state", {})
+    for name, part in state["cfg"].items() if is_ours else ():
+        if isinstance(part, Namespace):  # the flags of an older optimiser, such as sgd, which torch would not load
+            state["cfg"][name] = {"_name": part._name}
     with new_file(path) as draft:
         with draft.open("wb") as file:
             try:
                 torch.save(state, file)
             except RuntimeError as error:  # torch's word for a failed write
                 raise (error.__context__ or error) from None
-        if "corpus" in state.get("task_state", {}) and "best" not in state["extra_state"] and path.name != "crash.pt":
+        if is_ours and "best" not in state["extra_state"] and path.name != "crash.pt":
             copy_file(draft, path.with_name(f"checkpoint_best{state['cfg']['checkpoint']['checkpoint_suffix']}.pt"))
 
 
