@@ -108,6 +108,7 @@ def test_a_damaged_manifest_gives_rows_or_our_error(tmp_path, kind, change):
 @pytest.mark.parametrize("name", WRITERS)
 @given(damage)
 def test_a_damaged_feature_file_gives_a_sound_clip_or_our_error(tmp_path, name, change):
+    (tmp_path / name).unlink(missing_ok=True)  # HDF5 may still have the last example's file open
     WRITERS[name](tmp_path / name)
     (tmp_path / name).write_bytes(damaged((tmp_path / name).read_bytes(), *change))
     with capped(), suppress(InputError):
