@@ -63,8 +63,9 @@ def distillation(log_probs: Sequence[Tensor], shares: Tensor, config: LossConfig
     *students, teacher = log_probs
     if not config.no_detach_teacher:
         teacher = teacher.detach()
-    weights = teacher.exp() * (shares[:, None] * temperature**2)
-    return torch.stack([(weights * (teacher - student)).sum() for student in students]).sum()
+    weights = (teacher.exp() * (shares[:, None] * temperature**2)).flatten()
+    entropy = -weights.dot(teacher.flatten())
+    return torch.stack([-weights.dot(student.flatten()) - entropy for student in students]).sum()
 
 
 def ctc_loss(logits: Tensor, steps: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
