@@ -118,7 +118,7 @@ def broadcast_object(_: Any, obj: Any, src_rank: int, group: Any, dist_device: t
 
 def save_checkpoint(_: Any, state: Any, filename: str, async_write: bool = False) -> None:
     """fairseq retries a failed write by appending to it, and leaves no checkpoint_best.pt unless it validates."""
-    path, is_ours = Path(filename), "corpus" in state.get("task_state", {})
+    path, is_ours = Path(filename), _is_ours(state)
     for name, part in state["cfg"].items() if is_ours else ():
         if isinstance(part, Namespace):  # the flags of an older optimiser, such as sgd, which torch would not load
             state["cfg"][name] = {"_name": part._name}
@@ -140,10 +140,11 @@ def copy_checkpoint(_: Any, source: str, destination: str, overwrite: bool = Fal
 
 def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, **options: Any) -> dict[str, Any]:
     """Explains a bad file, and lets --path name an exported model."""
-    if Path(path).is_file() and _is_of_another_task(read_checkpoint(Path(path))):  # as --lm-path is
+    state = read_checkpoint(Path(path)) if Path(path).is_file() else None
+    if isinstance(state, dict) and "optimizer_history" in state and not _is_ours(state):  # as --lm-path is
         return original(path, arg_overrides, **options)
     saved = SavedModel.read(Path(path))
-    if Path(path).is_file():
+    if state is not None:
         state = original(path, arg_overrides, **options)
         state["cfg"].common_eval.path = str(path)  # tells the task that it is not there to train
         return state
@@ -159,8 +160,8 @@ def load_checkpoint_to_cpu(original: Any, path: str, arg_overrides: Any = None, 
     return {"cfg": cfg, "model": weights, "task_state": task_state(saved.profile)}
 
 
-def _is_of_another_task(state: Any) -> bool:
-    return isinstance(state, dict) and "optimizer_history" in state and "corpus" not in state.get("task_state", {})
+def _is_ours(state: dict[str, Any]) -> bool:
+    return "corpus" in state.get("task_state", {})
 
 
 def resume_or_finetune(original: Any, trainer: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
