@@ -78,6 +78,8 @@ def measure(row: Row, device: str, repeats: int) -> str:
     entrants = [("stock", row.precision), ("ours", row.precision)]
     if (row.job, device) == ("decode", "cpu"):
         entrants += [("ours", "int8"), ("ctranslate2", "float32"), ("ctranslate2", "int8")]
+    if (row.job, device) == ("train", "cpu"):
+        entrants += [("ours", "recomputing")]
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch._dynamo", "fairseq"])
     workers = []
@@ -105,10 +107,9 @@ def measure(row: Row, device: str, repeats: int) -> str:
     memory = results[..., 1].amax((0, 1))
     cells = [
         f"{system} {kind} {ms:.4g} ms ({times[0] / ms:.2f}x)"
-        for (system, kind), ms in zip(entrants, times, strict=True)
+        + (f", {mb:.0f} MB ({mb / memory[0]:.0%})" if row.job == "train" else "")
+        for (system, kind), ms, mb in zip(entrants, times, memory, strict=True)
     ]
-    if row.job == "train":
-        cells.append(f"memory {memory[0]:.0f} MB against {memory[1]:.0f} MB ({memory[1] / memory[0]:.0%})")
     return " | ".join([str(row), *cells])
 
 

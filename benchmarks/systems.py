@@ -21,7 +21,13 @@ from .workloads import TYPES
 
 TOKENS_OUT = 16  # the end of the sentence included
 SEARCH = Namespace(beam=3, min_len=TOKENS_OUT - 1, max_len_b=TOKENS_OUT - 1)
-PRECISION_FLAGS = {"float32": [], "int8": [], "fp16": ["--fp16", "--fp16-init-scale", "1"], "bf16": ["--bf16"]}
+PRECISION_FLAGS = {
+    "float32": [],
+    "int8": [],
+    "fp16": ["--fp16", "--fp16-init-scale", "1"],
+    "bf16": ["--bf16"],
+    "recomputing": ["--checkpoint-activations"],
+}
 TINY = {"width": 96, "ffn_width": 256, "heads": 4, "layers": 2}
 Step = Callable[[dict], object]
 

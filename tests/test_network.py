@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import TYPES, VARIANTS, gradients, loss_of, random_batch, small_network
 
-from ipslt_fairseq.corpus.vocabulary import PAD
+from ipslt_fairseq.corpus.vocabulary import PAD, UNK
 from ipslt_fairseq.network.fast.dropout import add_dropped, dropout, relu_dropout_
 from ipslt_fairseq.network.fast.graphs import bucket
 from ipslt_fairseq.network.fast.weights import Int8Linear, pack_weights_
@@ -146,6 +146,26 @@ def test_dropout_drops_at_its_rate_keeps_the_mean_and_follows_torchs_seed(apply)
     torch.testing.assert_close(x.grad, dropped)
     torch.manual_seed(0)
     assert apply(x, 0.1).equal(dropped) and not other.equal(dropped)
+
+
+def test_dropout_masks_are_uncorrelated_and_do_not_depend_on_earlier_sizes():
+    def masks():
+        torch.manual_seed(0)
+        return torch.stack([dropout(torch.ones(20_000), 0.35) for _ in range(50)])
+
+    before = masks()
+    dropout(torch.ones(3_000_000), 0.35)
+    assert masks().equal(before)
+    assert (before.corrcoef() - torch.eye(50)).abs().max() < 0.04
+
+
+@torch.no_grad()
+def test_word_dropout_acts_only_in_training():
+    features, lengths, previous, _ = random_batch()
+    plain, blind = (small_network(refine_iterations=0, word_dropout=share) for share in (0, 1))
+    assert blind.eval()(features, lengths, previous).logits[0].equal(plain(features, lengths, previous).logits[0])
+    unknown = previous.masked_fill(previous != PAD, UNK)
+    assert blind.train()(features, lengths, previous).logits[0].equal(plain(features, lengths, unknown).logits[0])
 
 
 @pytest.mark.parametrize(("int8", "tolerance"), [(False, 1e-5), (True, 0.05)])

@@ -157,7 +157,8 @@ CHANGES = """
 --fusion-beta 1; --no-drop-net; --conv-blocks 2; --conv-kernel 3; --ctc-weight 0.5; --distill-weight 0;
 --distill-reduction sum; --distill-temperature 2; --no-detach-teacher; --label-smoothing 0.2; --time-warp 0.3;
 --point-jitter 0.2; --time-crop 0.2; --time-mask 0.3; --channel-mask 0.3; --scale-jitter 0.3; --shift-jitter 0.3;
---subword-sampling 0.5; --normalize none; --normalize whiten; --normalize clip; --bf16
+--subword-sampling 0.5; --normalize none; --normalize whiten; --normalize clip; --bf16;
+--word-dropout 0.3; --frame-jitter 0.3
 """
 
 
@@ -176,6 +177,22 @@ def test_every_training_flag_changes_the_result(data):
     assert gradient("") == gradient("")
     results = {gradient(change): change for change in ["", *changes]}
     assert list(results.values()) == ["", *changes]
+
+
+def test_checkpointed_activations_give_the_same_gradients_from_fewer_saved_values(data):
+    def step(flags):
+        task, cfg = training_task(data, f"--word-dropout 0.2 {flags}")
+        torch.manual_seed(0)
+        model, criterion = task.build_model(cfg.model), task.build_criterion(cfg.criterion)
+        dataset, sizes = task.dataset(cfg.dataset.train_subset), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
+            loss = criterion(model, dataset.collater([dataset[index] for index in range(3)]))[0]
+        loss.backward()
+        return {name: value.grad for name, value in model.named_parameters() if value.grad is not None}, sum(sizes)
+
+    (expected, all_kept), (found, few_kept) = step(""), step("--checkpoint-activations")
+    torch.testing.assert_close(found, expected)
+    assert few_kept < all_kept / 2
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ class Augmentation:
     channel_mask: float = option(0.0, "blank two blocks, each up to this share of the channels", high=1)
     scale_jitter: float = option(0.0, "scale the clip by up to this share", high=0.9)
     shift_jitter: float = option(0.0, "shift each channel by noise of this standard deviation")
+    frame_jitter: float = option(0.0, "add noise of this standard deviation to every value")
     point_jitter: float = option(0.0, "for landmarks: turn, stretch and shear x and y by about this much", high=1)
     subword_sampling: float = option(0.0, "segment the text differently in every epoch; larger is more varied", high=1)
 
@@ -35,6 +36,8 @@ class Augmentation:
             clip = clip * (1 + rng.uniform(-self.scale_jitter, self.scale_jitter))
         if self.shift_jitter:
             clip = clip + self.shift_jitter * rng.standard_normal(clip.shape[1], np.float32)
+        if self.frame_jitter:
+            clip = clip + self.frame_jitter * rng.standard_normal(clip.shape, np.float32)
         if self.time_mask:
             clip = clip * _two_gaps(clip.shape[0], self.time_mask, rng)[:, None]
         if self.channel_mask:

@@ -15,6 +15,7 @@ class NetworkConfig:
     refine_layers: int = option(3, "layers of Encoder2", low=1)
     decoder_layers: int = option(3, "layers of each decoder", low=1)
     dropout: float = option(0.1, "dropout on inputs, block outputs and feed-forward activations", high=0.99)
+    word_dropout: float = option(0.0, "share of the previous tokens that a decoder cannot see in training", high=1)
     pre_norm: bool = option(False, "normalise before each block instead of after it")
 
     refine_iterations: int = option(3, "K, the passes of Encoder2; 0 gives a plain Transformer")

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..corpus.vocabulary import UNK
 from .config import NetworkConfig
 from .fast.dropout import dropout
 from .fast.layout import Layout
@@ -26,7 +27,7 @@ class DecoderLayer(nn.Module):
         x = self.self_residual.enter(hidden)
         words = self.self_attention.context(x, sentences)
         if past is not None:
-            words = Context(torch.cat([past.keys, words.keys], 2), torch.cat([past.values, words.values], 2), None)
+            words = past.followed_by(words)
         update = self.self_attention(self.self_attention.queries(x, sentences), words, sentences, causal=past is None)
         hidden = self.self_residual(hidden, update)
 
@@ -41,7 +42,7 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
         self.norm = final_norm(config)
         self.vocabulary = nn.Linear(config.model_dim, vocabulary_size, bias=False)  # also the input embedding
-        self.dropout = config.dropout
+        self.dropout, self.word_dropout = config.dropout, config.word_dropout
 
     def read(self, prototype: Tensor, layout: Layout) -> list[Context]:
         """The prototype as each layer will look at it."""
@@ -49,6 +50,8 @@ class Decoder(nn.Module):
 
     def forward(self, previous: Tensor, layout: Layout, prototype: list[Context]) -> Tensor:
         """Teacher forcing: previous tokens (B, L) -> states (N, D), which `vocabulary` turns into logits."""
+        if self.training and self.word_dropout:
+            previous = previous.masked_fill(torch.rand_like(previous, dtype=torch.float) < self.word_dropout, UNK)
         hidden = dropout(layout.rows(self.embed(previous)), self.dropout if self.training else 0)
         for layer, context in zip(self.layers, prototype, strict=True):
             hidden, _ = layer(hidden, layout, layout, context)
@@ -56,7 +59,7 @@ class Decoder(nn.Module):
 
     def step(self, tokens: Tensor, prototype: list[Context], past: list[Context]) -> tuple[Tensor, list[Context]]:
         """Sentences so far (B * beams, L), a clip's beams together -> next logits (B * beams, V), and the new past."""
-        clip_count = prototype[0].keys.size(0)
+        clip_count = len(prototype[0].keys_values)
         sentences, clips = Layout((len(tokens), 1)), Layout((clip_count, len(tokens) // clip_count))
         hidden = self.embed(tokens[:, -1:], start=tokens.size(1) - 1).squeeze(1)
         present = []

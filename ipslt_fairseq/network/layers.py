@@ -15,12 +15,14 @@ from .fast.layout import Layout
 class Context(NamedTuple):
     """What an attention looks at."""
 
-    keys: Tensor  # (B, heads, T, D / heads)
-    values: Tensor
-    real: Tensor | None  # (B, 1, 1, T), false at padding
+    keys_values: Tensor  # (B, T, 2, heads, D / heads)
+    real: Tensor | None = None  # (B, 1, 1, T), false at padding
 
     def select(self, clips: Tensor) -> "Context":
-        return Context(*(part if part is None else part.index_select(0, clips) for part in self))  # type: ignore[arg-type]
+        return Context(self.keys_values.index_select(0, clips), None if self.real is None else self.real[clips])
+
+    def followed_by(self, other: "Context") -> "Context":
+        return Context(torch.cat([self.keys_values, other.keys_values], dim=1))
 
 
 class Attention(nn.Module):
@@ -37,13 +39,13 @@ class Attention(nn.Module):
         return layout.grid(self.query(x)).view(*layout.shape, self.heads, -1).transpose(1, 2)
 
     def context(self, x: Tensor, layout: Layout) -> Context:
-        keys, values = layout.grid(self.key_value(x)).view(*layout.shape, 2, self.heads, -1).unbind(2)
-        real = None if layout.real is None else layout.real[:, None, None]
-        return Context(keys.transpose(1, 2), values.transpose(1, 2), real)
+        keys_values = layout.grid(self.key_value(x)).view(*layout.shape, 2, self.heads, -1)
+        return Context(keys_values, None if layout.real is None else layout.real[:, None, None])
 
     def forward(self, queries: Tensor, context: Context, layout: Layout, causal: bool = False) -> Tensor:
+        keys, values = (part.transpose(1, 2) for part in context.keys_values.unbind(2))
         real = None if causal else context.real  # padding comes last, so a causal query never reaches it
-        attended = F.scaled_dot_product_attention(queries, context.keys, context.values, real, is_causal=causal)
+        attended = F.scaled_dot_product_attention(queries, keys, values, real, is_causal=causal)
         return self.output(layout.rows(attended.transpose(1, 2).flatten(2)))
 
     def attend(self, x: Tensor, to: Tensor, layout: Layout) -> Tensor:

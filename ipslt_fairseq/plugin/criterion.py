@@ -26,7 +26,8 @@ class IterativeDistillation(FairseqCriterion):
     def __init__(self, cfg: Any, task: Any) -> None:
         super().__init__(task)
         self.config = read_options(LossConfig, cfg)
-        self.graphs, self.bf16 = not task.cfg.no_cuda_graphs, task.cfg.autocast_bf16
+        self.graphs = not (task.options.no_cuda_graphs or task.options.checkpoint_activations)
+        self.bf16 = task.cfg.autocast_bf16
 
     def forward(self, model: Any, sample: dict[str, Any]) -> tuple[torch.Tensor, int, dict[str, Any]]:
         inputs, targets = sample["net_input"], sample["target"]

@@ -25,8 +25,8 @@ def check_resumable(path: Path, network: IPSLT, profile: Profile, data: DataFold
         raise InputError(f"{path} was trained on other clips or with another --normalize; {remedy}")
     for name, value in vars(saved.config).items():
         ours = getattr(network.config, name)
-        # These two may change in mid-training, as long as the CTC head stays or stays away.
-        if value != ours and name != "dropout" and not (name == "ctc_weight" and value and ours):
+        # These may change in mid-training, as long as the CTC head stays or stays away.
+        if value != ours and not name.endswith("dropout") and not (name == "ctc_weight" and value and ours):
             raise InputError(f"{path} was trained with {flag(name)} {value}, not {ours}; {remedy}")
 
 

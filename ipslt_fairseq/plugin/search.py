@@ -29,7 +29,7 @@ class SearchEncoder(FairseqEncoder):
     def reorder_encoder_out(self, encoded: Encoded, new_order: Tensor) -> Encoded:
         """The search first repeats each clip for its beams, and after that only ever drops finished clips."""
         prototype, beams = encoded
-        clips = prototype[0].keys.size(0)
+        clips = len(prototype[0].keys_values)
         if not beams:
             return Encoded(prototype, len(new_order) // clips)
         if len(new_order) == clips * beams:

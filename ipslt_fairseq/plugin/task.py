@@ -18,6 +18,7 @@ from ..corpus.profile import NORMALIZATIONS, Profile
 from ..corpus.store import DataFolder
 from ..errors import InputError
 from ..network.fast.process import tune_process
+from ..network.fast.recompute import recompute_layers_
 from ..options import option, read_options
 from ..saved import task_state
 from . import settings
@@ -33,6 +34,7 @@ class TaskOptions:
     int8: bool = option(False, "decode with 8-bit weights, on a CPU")
     autocast_bf16: bool = option(False, "train in bfloat16 where that is safe; --bf16 means this too")
     no_cuda_graphs: bool = option(False, "launch GPU kernels one by one: slower, but each can be debugged")
+    checkpoint_activations: bool = option(False, "train in less memory, by running each layer twice; no CUDA graphs")
 
 
 @dataclass
@@ -120,6 +122,8 @@ class SignToTextTask(FairseqTask):
         model = super().build_model(cfg, from_checkpoint)
         if self.options.inference_iterations >= 0:
             model.encoder.iterations = model.network.checked_iterations(self.options.inference_iterations)
+        if self.options.checkpoint_activations and self.training_run is not None:
+            recompute_layers_(model.network)
         return model
 
     def build_generator(self, models: list[Any], args: Any, **options: Any) -> Any:

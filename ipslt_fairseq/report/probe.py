@@ -27,7 +27,8 @@ def attention_over_time(network: IPSLT, clip: np.ndarray, tokens: list[int]) -> 
 
     def record(_: Attention, inputs: tuple[torch.Tensor, Context, Layout]) -> None:
         queries, context, _layout = inputs
-        weights.append((queries @ context.keys.mT / queries.size(-1) ** 0.5).softmax(-1))
+        keys = context.keys_values[:, :, 0].permute(0, 2, 3, 1)
+        weights.append((queries @ keys / queries.size(-1) ** 0.5).softmax(-1))
 
     decoder = network.decoder2
     previous = torch.tensor([[EOS, *tokens]], device=prototypes[0].device)

@@ -68,8 +68,10 @@ class Int8Linear(_BareModule):
         engine, torch.backends.quantized.engine = torch.backends.quantized.engine, "fbgemm"
         self.packed = torch.ops.quantized.linear_prepack(quantised)
         torch.backends.quantized.engine = engine
-        self.product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+        self.product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
 
     def forward(self, x: Tensor) -> Tensor:
-        peaks = x.abs().amax(1, keepdim=True)  # a row of zeros gives some integers, times zero
-        return torch.addcmul(self.bias, self.product(x / peaks, 1 / 127, 128, self.packed), peaks)
+        scratch = x.abs()
+        peaks = scratch.amax(1, keepdim=True)  # a row of zeros gives some integers, times zero
+        products = self.product(torch.div(x, peaks, out=scratch), 1 / 127, 128, self.packed)
+        return torch.addcmul(self.bias, products, peaks, out=products)
