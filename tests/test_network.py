@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from networks import TYPES, VARIANTS, gradients, loss_of, random_batch, small_network
 
 from ipslt_fairseq.corpus.vocabulary import PAD, UNK
+from ipslt_fairseq.network.fast import linear
 from ipslt_fairseq.network.fast.dropout import add_dropped, dropout, relu_dropout_
 from ipslt_fairseq.network.fast.graphs import bucket
 from ipslt_fairseq.network.fast.weights import Int8Linear, pack_weights_
@@ -179,6 +180,20 @@ def test_packed_weights_give_the_same_logits_whatever_else_is_in_the_batch(int8,
     assert not found.equal(expected) and (found - expected).norm() / expected.norm() < tolerance
     alone = stepwise_logits(network, features[:1], lengths[:1], previous[:1])
     assert (alone - found[:1]).norm() / alone.norm() < tolerance / 5
+
+
+@each_variant
+def test_onednn_products_give_torchs_loss_and_gradients(variant, monkeypatch):
+    monkeypatch.setattr(linear, "WORTH_A_CALL", 0)
+    results = []
+    for preferred in (False, True):
+        monkeypatch.setattr(linear, "PREFER_ONEDNN", preferred)
+        network = small_network(**variant).float()
+        loss = loss_of(network, random_batch())
+        loss.backward()
+        results.append((loss, gradients(network)))
+    assert "OneDNN" in network.frontend.projection(network.frontend.projection.weight).grad_fn.name()
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
 def test_an_int8_layer_gives_its_bias_for_a_row_of_zeros():

@@ -8,6 +8,7 @@ from ..corpus.vocabulary import UNK
 from .config import NetworkConfig
 from .fast.dropout import dropout
 from .fast.layout import Layout
+from .fast.linear import Linear
 from .layers import Attention, Context, FeedForward, Residual, add_positions, final_norm
 
 
@@ -41,7 +42,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
         self.norm = final_norm(config)
-        self.vocabulary = nn.Linear(config.model_dim, vocabulary_size, bias=False)  # also the input embedding
+        self.vocabulary = Linear(config.model_dim, vocabulary_size, bias=False)  # also the input embedding
         self.dropout, self.word_dropout = config.dropout, config.word_dropout
 
     def read(self, prototype: Tensor, layout: Layout) -> list[Context]:

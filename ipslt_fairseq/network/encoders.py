@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .config import NetworkConfig
 from .fast.graphs import is_recording
 from .fast.layout import Layout
+from .fast.linear import Linear
 from .layers import Attention, FeedForward, Residual, final_norm
 
 
@@ -44,7 +45,7 @@ class RefinementLayer(nn.Module):
         super().__init__()
         self.self_attention = Attention(config)
         self.cross_attention = Attention(config)
-        self.merge = nn.Linear(2 * config.model_dim, config.model_dim) if config.fusion == "features" else None
+        self.merge = Linear(2 * config.model_dim, config.model_dim) if config.fusion == "features" else None
         self.residual = Residual(config)
         self.feed_forward = FeedForward(config)
         self.beta = config.fusion_beta

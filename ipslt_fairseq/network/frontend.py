@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from .config import NetworkConfig
 from .fast.dropout import dropout
 from .fast.layout import Layout
+from .fast.linear import Linear
 from .layers import add_positions
 
 
@@ -15,7 +16,7 @@ class Frontend(nn.Module):
         super().__init__()
         widths = [feature_width] + [config.model_dim] * config.conv_blocks
         self.blocks = nn.ModuleList(ConvBlock(config, width) for width in widths[:-1])
-        self.projection = nn.Linear(widths[-1], config.model_dim)
+        self.projection = Linear(widths[-1], config.model_dim)
         self.dropout = config.dropout
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Layout]:

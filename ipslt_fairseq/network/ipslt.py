@@ -15,6 +15,7 @@ from .config import NetworkConfig
 from .decoder import Decoder
 from .encoders import Encoder, RefinementEncoder, TimeFusionEncoder
 from .fast.layout import Layout
+from .fast.linear import Linear
 from .frontend import Frontend
 
 TRAINING_ONLY = ("decoder1", "ctc")
@@ -40,7 +41,7 @@ class IPSLT(nn.Module):
         self.encoder2 = nn.ModuleList(refiner(config) for _ in range(refiners))
         self.decoder1 = Decoder(config, vocabulary_size) if iterations else None
         self.decoder2 = Decoder(config, vocabulary_size)
-        self.ctc = nn.Linear(config.model_dim, ctc_labels) if config.ctc_weight and ctc_labels else None
+        self.ctc = Linear(config.model_dim, ctc_labels) if config.ctc_weight and ctc_labels else None
         for name, module in self.named_modules():
             _initialise(name, module)
 

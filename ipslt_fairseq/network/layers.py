@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .config import NetworkConfig
 from .fast.dropout import add_dropped, relu_dropout_
 from .fast.layout import Layout
+from .fast.linear import Linear
 
 
 class Context(NamedTuple):
@@ -31,9 +32,9 @@ class Attention(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.heads = config.attention_heads
-        self.query = nn.Linear(config.model_dim, config.model_dim)
-        self.key_value = nn.Linear(config.model_dim, 2 * config.model_dim)
-        self.output = nn.Linear(config.model_dim, config.model_dim)
+        self.query = Linear(config.model_dim, config.model_dim)
+        self.key_value = Linear(config.model_dim, 2 * config.model_dim)
+        self.output = Linear(config.model_dim, config.model_dim)
 
     def queries(self, x: Tensor, layout: Layout) -> Tensor:
         return layout.grid(self.query(x)).view(*layout.shape, self.heads, -1).transpose(1, 2)
@@ -74,8 +75,8 @@ class FeedForward(nn.Module):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.expand = nn.Linear(config.model_dim, config.ffn_dim)
-        self.contract = nn.Linear(config.ffn_dim, config.model_dim)
+        self.expand = Linear(config.model_dim, config.ffn_dim)
+        self.contract = Linear(config.ffn_dim, config.model_dim)
         self.residual = Residual(config)
         self.dropout = config.dropout
 

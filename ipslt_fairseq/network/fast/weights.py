@@ -6,10 +6,10 @@ torch's own product rearranges the weights at each call, which then costs more t
 import warnings
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...errors import InputError
+from .linear import linear
 
 WORTH_PACKING = 256 * 256  # weights in a layer
 FEW_ROWS = 128  # above this, rearranging is a small part of the product
@@ -49,7 +49,7 @@ class PackedLinear(_BareModule):
 
     def forward(self, x: Tensor) -> Tensor:
         if len(x) > FEW_ROWS:
-            return F.linear(x, self.weight, self.bias)
+            return linear(x, self.weight, self.bias)
         return self.product(x, self.packed, self.bias, "none", [], "")
 
 

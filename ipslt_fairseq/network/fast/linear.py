@@ -1,0 +1,55 @@
+"""Float32 products on AMD CPUs with AVX-512. torch's default library, MKL, leaves it unused there; oneDNN does not."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_CPU = Path("/proc/cpuinfo")
+PREFER_ONEDNN = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512" and _CPU.exists() and "AuthenticAMD" in _CPU.read_text()
+)
+WORTH_A_CALL = 4_000_000  # multiplications
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """F.linear, for rows (N, D)."""
+    large = PREFER_ONEDNN and x.numel() * weight.size(0) >= WORTH_A_CALL
+    if large and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        return _OneDNNLinear.apply(x, weight, bias)
+    return F.linear(x, weight, bias)
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(_padded(x), weight, bias).resize_(len(x), len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        wants_x, _, wants_bias = ctx.needs_input_grad
+        padded = _padded(gradient)
+        return (
+            _product(padded, weight.T).resize_(x.shape) if wants_x else None,
+            _product(padded.T, _padded(x).T),
+            gradient.sum(0) if wants_bias else None,
+        )
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def _padded(rows: Tensor) -> Tensor:
+    """oneDNN compiles and keeps code for each shape, so rows come in eight counts for each doubling."""
+    missing = -len(rows) % max(16, 2 ** len(rows).bit_length() // 16)
+    return torch.cat([rows, rows.new_zeros(missing, rows.size(1))]) if missing else rows.contiguous()
