@@ -1,5 +1,9 @@
-"""Float32 products on AMD CPUs with AVX-512. torch's default library, MKL, leaves it unused there; oneDNN does not."""
+"""Float32 products on AMD CPUs from Zen 5 on, where AVX-512 doubles the speed and MKL, torch's default, ignores it.
 
+On Zen 4, AVX-512 is no faster than AVX2, and oneDNN loses to MKL on small matrices.
+"""
+
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+ZEN_5 = 26  # its CPU family
 _CPU = Path("/proc/cpuinfo")
-PREFER_ONEDNN = (
-    torch.backends.cpu.get_cpu_capability() == "AVX512" and _CPU.exists() and "AuthenticAMD" in _CPU.read_text()
-)
+_AMD = re.search(r"AuthenticAMD\ncpu family\s*: (\d+)", _CPU.read_text() if _CPU.exists() else "")
+PREFER_ONEDNN = _AMD is not None and int(_AMD[1]) >= ZEN_5 and torch.backends.cpu.get_cpu_capability() == "AVX512"
 WORTH_A_CALL = 4_000_000  # multiplications
 
 
