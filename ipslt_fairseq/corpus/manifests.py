@@ -107,6 +107,7 @@ def _json(lines: list[str]) -> Records:
 
 def _table(lines: list[str]) -> Records:
     at, separator, header = _find_header(lines)
+    text_name = find_columns(header).get("text", "")
     while at < len(lines):
         place = f"line {at + 1}"
         cells, length = _cells(lines[at : at + _MAX_CELL_LINES], separator)
@@ -116,11 +117,18 @@ def _table(lines: list[str]) -> Records:
             if separator != "\t":
                 yield place, Unusable("opens a quote that runs on into other rows; close it on this line")
                 cells = []
-        if any(cells[len(header) :]):
+        record, surplus = dict(zip(header, cells, strict=False)), cells[len(header) :]
+        if any(surplus) or (surplus and _runs_on(record.get(text_name, ""), separator, lines[at])):
             yield place, Unusable(f"has more cells than the header; put quotes around text that contains {separator!r}")
         elif any(map(str.strip, cells)) and cells[: len(header)] != header:
-            yield place, dict(zip(header, cells, strict=False))
+            yield place, record
         at += length
+
+
+def _runs_on(text: str, separator: str, line: str) -> bool:
+    """In `a,hello, world,` the space gives away a comma of the sentence, though the surplus cell is empty."""
+    pattern = rf"(^|\{separator}){re.escape(text)}\{separator} +\w"
+    return separator != "\t" and bool(text) and re.search(pattern, line) is not None
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:

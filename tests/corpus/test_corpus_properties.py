@@ -96,6 +96,14 @@ def test_a_table_from_a_csv_writer_is_read_back(tmp_path, texts, separator):
     assert [(row.text, row.problem) for row in read_manifest(tmp_path / "table.csv")] == [(text, "") for text in texts]
 
 
+def test_an_unquoted_comma_is_refused_even_if_the_last_column_is_empty(tmp_path):
+    rows = ["a,hello, world,", 'b,"hello, world",,', "c,hello,s1,", "d, hello, s1,"]
+    (tmp_path / "table.csv").write_text("\n".join(["id,text,signer", *rows]))
+    refused, *read = read_manifest(tmp_path / "table.csv")
+    assert "put quotes around" in refused.problem
+    assert [row.text for row in read] == ["hello, world", "hello", "hello"]
+
+
 @pytest.mark.parametrize("kind", MANIFESTS)
 @given(damage)
 def test_a_damaged_manifest_gives_rows_or_our_error(tmp_path, kind, change):
