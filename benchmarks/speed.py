@@ -11,6 +11,7 @@ import os
 import resource
 import time
 import warnings
+from itertools import product
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
@@ -77,7 +78,7 @@ def serve(system: str, row: Row, precision: str, device: str, pipe: Connection) 
 def measure(row: Row, device: str, repeats: int) -> str:
     entrants = [("stock", row.precision), ("ours", row.precision)]
     if (row.job, device) == ("decode", "cpu"):
-        entrants += [("ours", "int8"), ("ctranslate2", "float32"), ("ctranslate2", "int8")]
+        entrants += [("ours", "int8"), *product(("ctranslate2", "ctranslate2_workers"), ("float32", "int8"))]
     if (row.job, device) == ("train", "cpu"):
         entrants += [("ours", "recomputing")]
     context = multiprocessing.get_context("forkserver")

@@ -1,5 +1,6 @@
 """The systems being timed, each as a function that takes one batch. Training is fairseq's own `train_step`."""
 
+import math
 import tempfile
 from argparse import Namespace
 from collections.abc import Callable
@@ -65,7 +66,7 @@ def ours(job: str, width: int, tiny: bool, precision: str, device: str) -> Step:
     return _decoding(cfg, task, model, device)
 
 
-def ctranslate2(job: str, width: int, tiny: bool, precision: str, device: str) -> Step:
+def ctranslate2(job: str, width: int, tiny: bool, precision: str, device: str, workers: int = 1) -> Step:
     """A plain Transformer of 15 + 3 layers, as it cannot run refinement. It reads tokens, so it has no frontend."""
     import ctranslate2
 
@@ -95,14 +96,21 @@ def ctranslate2(job: str, width: int, tiny: bool, precision: str, device: str) -
     spec.optimize(quantization=precision)
     with tempfile.TemporaryDirectory() as folder:
         spec.save(folder)
-        translator = ctranslate2.Translator(folder, compute_type=precision, intra_threads=torch.get_num_threads())
+        threads = {"inter_threads": workers, "intra_threads": torch.get_num_threads() // workers}
+        translator = ctranslate2.Translator(folder, compute_type=precision, **threads)
 
     def step(batch: dict) -> object:
         sources = [[words[4 + index % 999] for index in range(length)] for length in batch["net_input"]["src_lengths"]]
         lengths = {"min_decoding_length": TOKENS_OUT, "max_decoding_length": TOKENS_OUT, "max_input_length": 0}
-        return translator.translate_batch(sources, beam_size=SEARCH.beam, **lengths)
+        share = math.ceil(len(sources) / workers)
+        return translator.translate_batch(sources, beam_size=SEARCH.beam, max_batch_size=share, **lengths)
 
     return step
+
+
+def ctranslate2_workers(job: str, width: int, tiny: bool, precision: str, device: str) -> Step:
+    """Each core takes its own share of the clips, which can be faster than all cores on every product."""
+    return ctranslate2(job, width, tiny, precision, device, workers=torch.get_num_threads())
 
 
 def _config(flags: list[str], device: str) -> Namespace:
