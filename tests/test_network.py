@@ -196,9 +196,12 @@ def test_onednn_products_give_torchs_loss_and_gradients(variant, monkeypatch):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
-def test_an_int8_layer_gives_its_bias_for_a_row_of_zeros():
+@pytest.mark.parametrize("after_relu", [False, True])
+def test_an_int8_layer_is_right_for_zeros_and_for_the_largest_products(after_relu):
     layer = torch.nn.Linear(40, 8)
-    assert Int8Linear(layer)(torch.zeros(2, 40)).equal(layer.bias.expand(2, 8))
+    torch.nn.init.ones_(layer.weight)
+    rows = torch.tensor([[0.0], [3.0]]).repeat(1, 40)
+    torch.testing.assert_close(Int8Linear(layer, after_relu)(rows), layer(rows))
 
 
 @given(st.integers(1, 100_000))
