@@ -127,8 +127,8 @@ def _table(lines: list[str]) -> Records:
 
 def _runs_on(text: str, separator: str, line: str) -> bool:
     """In `a,hello, world,` the space gives away a comma of the sentence, though the surplus cell is empty."""
-    pattern = rf"(^|\{separator}){re.escape(text)}\{separator} +\w"
-    return separator != "\t" and bool(text) and re.search(pattern, line) is not None
+    filled = separator + line.rstrip(f"{separator} ")
+    return separator != "\t" and bool(text) and f"{separator}{text}{separator} " in filled
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
