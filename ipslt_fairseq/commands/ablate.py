@@ -14,7 +14,7 @@ PAPER_VARIANTS = {
     "baseline": "--refine-iterations 0",
     "ip-slt": "",
     "no-distillation": "--distill-weight 0",
-    "six-layers": "--refine-iterations 0 --encoder-layers 6",
+    "six-layers": "--refine-iterations 0 --encoder-layers 6 --pre-norm",  # post-norm fails at high rates
     "unshared": "--unshared-iterations",
     "no-drop-net": "--no-drop-net",
     "fusion-features": "--fusion features",
