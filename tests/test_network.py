@@ -201,7 +201,9 @@ def test_an_int8_layer_is_right_for_zeros_and_for_the_largest_products(after_rel
     layer = torch.nn.Linear(40, 8)
     torch.nn.init.ones_(layer.weight)
     rows = torch.tensor([[0.0], [3.0]]).repeat(1, 40)
-    torch.testing.assert_close(Int8Linear(layer, after_relu)(rows), layer(rows))
+    found = Int8Linear(layer, after_relu)(rows)
+    assert found[0].equal(layer.bias)
+    torch.testing.assert_close(found, layer(rows))
 
 
 @given(st.integers(1, 100_000))
